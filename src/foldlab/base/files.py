@@ -1,0 +1,88 @@
+"""Reading users' files, and writing ours so that they appear whole or not at all."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import webencodings
+from xopen import xopen
+
+from foldlab.base.errors import UserError
+
+StrPath = str | os.PathLike[str]
+MAX_FILE_BYTES = 1 << 30
+READ_CHUNK_BYTES = 1 << 22
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """The stem and lower-case extension, less any `.gz`: `1ABC.PDB.gz` gives `1ABC` and `.pdb`."""
+    plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+    return plain.stem, plain.suffix.lower()
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file at any depth, sorted, through linked folders too."""
+    return sorted(Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of a file, decompressed."""
+    chunks: list[bytes] = []
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            while chunk := stream.read(READ_CHUNK_BYTES):
+                chunks.append(chunk)
+                if len(chunks) * READ_CHUNK_BYTES > MAX_FILE_BYTES:
+                    raise UserError(f"{path} holds more than {MAX_FILE_BYTES >> 30} GiB, the limit for one file.")
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+    return b"".join(chunks)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, with plain line ends."""
+    text: str = webencodings.decode(read_bytes(path), "utf-8")[0]
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.partial")
+    try:
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def to_json(document: Any) -> str:
+    """Strict JSON: a NaN is an error."""
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_text(path, to_json(document))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error

@@ -1,0 +1,28 @@
+"""Progress bars on stderr. They follow the `foldlab` logger, so a program that imports the library sees none."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TypeVar
+
+from rich.console import Console
+
+Item = TypeVar("Item")
+log = logging.getLogger("foldlab")
+
+
+@cache
+def console() -> Console:
+    """Prints text as it is: users' names may look like markup."""
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress(items: Iterable[Item], description: str, total: int, done: int = 0) -> Iterator[Item]:
+    if not (log.isEnabledFor(logging.INFO) and console().is_terminal):
+        yield from items
+        return
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console(), transient=True, redirect_stdout=False) as bar:
+        yield from bar.track(items, total=total, completed=done, description=description)

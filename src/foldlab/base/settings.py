@@ -1,0 +1,52 @@
+"""Typed, frozen settings, and the YAML files that hold them."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import read_text
+
+
+class Settings(BaseModel):
+    """Frozen, and refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Any, source: object) -> Self:
+        """Validate `values`; a fault names `source` and the key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc'])) or 'the content'}: "
+                + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
+                for fault in error.errors()
+            ]
+            raise UserError(f"{source}: {'; '.join(faults)}.") from error
+
+
+def parse_yaml(text: str, source: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    values = parse_yaml(read_text(path), path)
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold `key: value` lines.")
+    return values
+
+
+def find_yaml(name_or_file: str | Path, built_in: Path, kind: str) -> Path:
+    """The file of a built-in name, or else the user's own file."""
+    names = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}
+    path = names.get(str(name_or_file).lower(), Path(name_or_file))
+    if not path.is_file():
+        raise UserError(f"There is no {kind} {str(name_or_file)!r}. Give a YAML file, or one of: {', '.join(names)}.")
+    return path

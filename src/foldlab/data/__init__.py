@@ -1,0 +1,1 @@
+"""Sources to an eligible, stored data set."""

@@ -1,0 +1,72 @@
+"""One stored chain: its description, and the official feature and label arrays."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldlab.structure.residues import CA
+
+Arrays = dict[str, np.ndarray]
+
+FEATURES = {
+    "aatype": (np.int32, "L"),
+    "msa": (np.int32, "NL"),
+    "deletions": (np.int32, "NL"),
+    "residue_index": (np.int32, "L"),
+    "between_segment_residues": (np.int32, "L"),
+    "projection_seq_identity": (np.float32, ""),
+    "projection_alignment_coverage": (np.float32, ""),
+    "projection_aligned_fraction": (np.float32, ""),
+    "projection_valid_ca_count": (np.int32, ""),
+}
+LABELS = {
+    "atom14_positions": (np.float32, "LAX"),
+    "atom14_mask": (np.bool_, "LA"),
+    "resolution": (np.float32, ""),
+}
+"""Each stored array's type and axes: L residues, N alignment rows, A the 14 atoms, X the 3 coordinates."""
+
+
+@dataclass(frozen=True)
+class ChainInfo:
+    """What a split needs to know of a chain."""
+
+    id: str
+    entry: str
+    sequence: str
+    resolution: float | None = None
+    date: str | None = None
+    secondary_class: str | None = None
+    """Measured on the coordinates, where there are any."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    info: ChainInfo
+    features: Arrays
+    labels: Arrays
+
+
+def with_templates(features: Arrays) -> Arrays:
+    """Adds the empty template arrays of the official schema."""
+    length = len(features["aatype"])
+    return features | {
+        "template_aatype": np.zeros((0, length), np.int32),
+        "template_ca_coords": np.zeros((0, length, 3), np.float32),
+        "template_ca_mask": np.zeros((0, length), bool),
+    }
+
+
+def with_ca(labels: Arrays) -> Arrays:
+    """Adds the official copies of the CA slot."""
+    return {"ca_coords": labels["atom14_positions"][:, CA], "ca_mask": labels["atom14_mask"][:, CA]} | labels
+
+
+def content_hash(arrays: Arrays) -> str:
+    """SHA-256 over each array's name, type, shape and little-endian values, in the order of the names."""
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}\n".encode())
+        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return digest.hexdigest()

@@ -1,0 +1,73 @@
+"""Finding structures and alignments, and matching them by name."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import files_below, split_name
+from foldlab.data import alignments
+from foldlab.structure import formats
+from foldlab.structure.names import normal_name
+
+OFFICIAL_ALIGNMENT = "uniref90_hits"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Each list is in order of preference, whatever the order in which the files were given."""
+
+    structures: list[Path]
+    alignments: list[Path]
+    others: list[Path]
+    alignments_by_name: dict[str, list[Path]]
+
+    def alignments_for(self, structure: Path) -> dict[str, Path]:
+        """The best alignment under the structure's name, and under each name that adds a chain to it."""
+        name = normal_name(split_name(structure)[0])
+        found: dict[str, Path] = {}
+        for by_folder in (0, 1):
+            for path in self.alignments_by_name.get(name, []):
+                if name in ((key := _names(path)[by_folder]), key.rpartition("_")[0]):
+                    found.setdefault(key, path)
+        return found
+
+
+def find_sources(paths: Iterable[Path], ignore: Path) -> Sources:
+    """`ignore` is the output folder, whose own files are no input even where it lies within a source."""
+    files: set[Path] = set()
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+        files.update(files_below(path.resolve()) if path.is_dir() else [path.parent.resolve() / path.name])
+    ignore = ignore.resolve()
+    files = {path for path in files if ignore not in path.parents or _is_input(path)}
+    visible = [path for path in files if not path.name.startswith(".")]
+    structures = sorted(filter(formats.is_structure_file, visible), key=_structure_rank)
+    aligned = sorted(filter(alignments.is_alignment_file, visible), key=_alignment_rank)
+    by_name = defaultdict(list)
+    for path in aligned:
+        for name in {name for key in _names(path) for name in (key, key.rpartition("_")[0])}:
+            by_name[name].append(path)
+    return Sources(structures, aligned, sorted(files.difference(structures, aligned)), by_name)
+
+
+def _is_input(path: Path) -> bool:
+    return formats.is_structure_file(path) or alignments.is_alignment_file(path)
+
+
+def _names(alignment: Path) -> list[str]:
+    """The file's own name, and its chain's folder in OpenFold's layout (`ID/FILE`) or OpenProteinSet's (`ID/a3m/FILE`)."""
+    folder = alignment.parent.parent if alignment.parent.name.lower() == "a3m" else alignment.parent
+    return [normal_name(split_name(alignment)[0]), normal_name(folder.name)]
+
+
+def _structure_rank(path: Path) -> tuple[str, int, Path]:
+    stem, extension = split_name(path)
+    return normal_name(stem), formats.EXTENSIONS.index(extension), path
+
+
+def _alignment_rank(path: Path) -> tuple[bool, int, Path]:
+    stem, extension = split_name(path)
+    return stem != OFFICIAL_ALIGNMENT, alignments.EXTENSIONS.index(extension), path

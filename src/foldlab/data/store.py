@@ -1,0 +1,152 @@
+"""The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, atomic
+from foldlab.base.folders import FolderFormat
+from foldlab.data.example import FEATURES, LABELS, Arrays, ChainInfo, Example, content_hash, with_ca, with_templates
+from foldlab.structure.residues import SLOTS
+
+DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", "parts"))
+
+IndexRow = dict[str, Any]
+_GROUPS: dict[str, dict[str, Any]] = {"features": FEATURES, "labels": LABELS}
+_INDEX = pa.schema(
+    [
+        ("id", pa.string()),
+        ("entry", pa.string()),
+        ("sequence", pa.string()),
+        ("resolution", pa.float64()),
+        ("date", pa.string()),
+        ("secondary_class", pa.string()),
+        ("msa_rows", pa.int32()),
+        ("shard", pa.int32()),
+        ("batch", pa.int32()),
+        ("features_sha256", pa.string()),
+        ("labels_sha256", pa.string()),
+    ]
+)
+
+
+class Dataset:
+    """Chains by id. Opening reads the index alone, and every read is checked against the index's hashes."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+        self.summary = DATA_SET.read(self.folder)
+        try:
+            self._rows = {row["id"]: row for row in _open_arrow(self.folder / "index.arrow").read_all().to_pylist()}
+        except (OSError, pa.ArrowException) as error:
+            raise self._damaged("index.arrow") from error
+        self.fingerprint = fingerprint(self._rows.values())
+        if self.fingerprint != self.summary["fingerprint"]:
+            raise self._damaged("index.arrow")
+        self.ids = list(self._rows)
+        self._shard = lru_cache(maxsize=128)(_open_arrow)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def chains(self) -> dict[str, ChainInfo]:
+        names = [field.name for field in fields(ChainInfo)]
+        return {id_: ChainInfo(*(row[name] for name in names)) for id_, row in self._rows.items()}
+
+    def features(self, chain_id: str) -> Arrays:
+        """The official feature arrays."""
+        return with_templates(self._read("features", chain_id))
+
+    def labels(self, chain_id: str) -> Arrays:
+        """The official label arrays."""
+        return with_ca(self._read("labels", chain_id))
+
+    def example(self, chain_id: str) -> Example:
+        features, labels = self.features(chain_id), self.labels(chain_id)
+        return Example(self.chains[chain_id], features, labels)
+
+    def _read(self, group: str, chain_id: str) -> Arrays:
+        if chain_id not in self._rows:
+            raise UserError(f"{self.folder} has no chain {chain_id!r}.")
+        row = self._rows[chain_id]
+        sizes = {"L": len(row["sequence"]), "N": row["msa_rows"], "A": SLOTS, "X": 3}
+        try:
+            batch = self._shard(_shard_path(self.folder, group, row["shard"])).get_batch(row["batch"])
+            arrays = {
+                name: batch[name].values.to_numpy(zero_copy_only=False).reshape([sizes[axis] for axis in axes])
+                for name, (_, axes) in _GROUPS[group].items()
+            }
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise self._damaged(f"the {group} of {chain_id}") from error
+        if content_hash(arrays) != row[f"{group}_sha256"]:
+            raise self._damaged(f"the {group} of {chain_id}")
+        return arrays
+
+    def _damaged(self, what: str) -> UserError:
+        return UserError(f"{self.folder} is damaged or was edited, in {what}. Restore it, or build it again.")
+
+
+def fingerprint(rows: Iterable[IndexRow]) -> str:
+    lines = sorted(f"{row['id']}\t{row['features_sha256']}\t{row['labels_sha256']}\n" for row in rows)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def write_shard(folder: Path, shard: int, examples: Iterable[Example]) -> list[IndexRow]:
+    """Stream examples to disk. They join the data set when their rows are given to `finish`."""
+    rows: list[IndexRow] = []
+    with (
+        atomic(_shard_path(folder, "features", shard)) as features_path,
+        atomic(_shard_path(folder, "labels", shard)) as labels_path,
+        _new_shard(features_path, "features") as features,
+        _new_shard(labels_path, "labels") as labels,
+    ):
+        for example in examples:
+            place = {"msa_rows": len(example.features["msa"]), "shard": shard, "batch": len(rows)}
+            hashes = {
+                "features_sha256": _append(features, "features", example.features),
+                "labels_sha256": _append(labels, "labels", example.labels),
+            }
+            rows.append(asdict(example.info) | place | hashes)
+    return rows
+
+
+def finish(folder: Path, rows: list[IndexRow], details: dict[str, Any]) -> dict[str, Any]:
+    """Write the index and the summary, with `details` on where the chains came from."""
+    rows = sorted(rows, key=lambda row: row["id"])
+    with atomic(folder / "index.arrow") as path, pa.ipc.new_file(str(path), _INDEX) as writer:
+        writer.write_table(pa.Table.from_pylist(rows, _INDEX))
+    residues = sum(len(row["sequence"]) for row in rows)
+    return DATA_SET.finish(folder, {"chains": len(rows), "residues": residues, "fingerprint": fingerprint(rows), **details})
+
+
+def write_dataset(folder: Path, examples: Iterable[Example]) -> Dataset:
+    finish(folder, write_shard(folder, 0, examples), {})
+    return Dataset(folder)
+
+
+def _shard_path(folder: Path, group: str, shard: int) -> Path:
+    return folder / group / f"{shard:05d}.arrow"
+
+
+def _open_arrow(path: Path) -> pa.ipc.RecordBatchFileReader:
+    return pa.ipc.open_file(pa.memory_map(str(path)), options=pa.ipc.IpcReadOptions(use_threads=False))
+
+
+def _new_shard(path: Path, group: str) -> pa.ipc.RecordBatchFileWriter:
+    schema = pa.schema([(name, pa.list_(pa.from_numpy_dtype(dtype))) for name, (dtype, _) in _GROUPS[group].items()])
+    return pa.ipc.new_file(str(path), schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False))
+
+
+def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> str:
+    arrays = {name: np.asarray(given[name], dtype) for name, (dtype, _) in _GROUPS[group].items()}
+    columns = [pa.ListArray.from_arrays(np.array([0, array.size], np.int32), array.ravel()) for array in arrays.values()]
+    writer.write_batch(pa.record_batch(columns, names=list(arrays)))
+    return content_hash(arrays)
