@@ -41,12 +41,17 @@ class FolderFormat:
         if not isinstance(document, dict) or document.get("format") != f"foldlab {self.kind}":
             raise UserError(f"{folder / self.summary} does not describe a foldlab {self.kind}.")
         if document["format_version"] > self.version:
-            raise UserError(f"{folder} has {self.kind} format {document['format_version']}. Upgrade foldlab to open it.")
+            raise UserError(
+                f"{folder} has {self.kind} format {document['format_version']}. Upgrade foldlab to open it."
+            )
         return document
 
     @contextmanager
-    def claim(self, folder: Path, plan: dict[str, Any], force: bool) -> Iterator[None]:
-        """Be the only writer of `folder`. Unfinished work stays in place if it followed the same plan."""
+    def claim(self, folder: Path, plan: dict[str, Any], force: bool, reopen: bool = False) -> Iterator[None]:
+        """Be the only writer of `folder`. Unfinished work stays in place if it followed the same plan.
+
+        So does finished work with `reopen`, which suits a folder that is one part of a larger result.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / f".{self._slug}.lock")
         try:
@@ -54,7 +59,7 @@ class FolderFormat:
         except Timeout as error:
             raise UserError(f"Another process is writing {folder}. Wait for it, or choose another folder.") from error
         try:
-            self._prepare(folder, json.loads(json.dumps(plan)), force)
+            self._prepare(folder, json.loads(json.dumps(plan)), force, reopen)
             yield
         finally:
             lock.release()
@@ -72,13 +77,13 @@ class FolderFormat:
     def _plan_path(self, folder: Path) -> Path:
         return folder / f".{self._slug}.plan.json"
 
-    def _prepare(self, folder: Path, plan: dict[str, Any], force: bool) -> None:
+    def _prepare(self, folder: Path, plan: dict[str, Any], force: bool, reopen: bool) -> None:
         plan_path = self._plan_path(folder)
         present = [folder / name for name in (self.summary, *self.entries) if (folder / name).exists()]
         started = read_json(plan_path) if plan_path.exists() else None
         if self.is_finished(folder):
             self.read(folder)
-            if not force:
+            if not force and not (reopen and started == plan):
                 raise AlreadyFinished(f"{folder} holds a finished {self.kind}. Choose another folder, or pass --force.")
         elif not plan_path.exists():
             if present:

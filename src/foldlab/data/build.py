@@ -1,22 +1,21 @@
 """`foldlab data build`: structures and alignments to a data set."""
 
 import hashlib
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_json, split_name, write_json
-from foldlab.base.progress import progress
-from foldlab.base.workers import map_processes
+from foldlab.base.files import StrPath, split_name
+from foldlab.base.workers import chunks
 from foldlab.data import store
 from foldlab.data.alignments import Alignment, read_alignment
 from foldlab.data.eligibility import Excluded, Gates, check_assembly, check_resolution, make_example
 from foldlab.data.example import Example
 from foldlab.data.ledger import EXCLUDED, INCLUDED, UNUSED, Entry, count_reasons, write_ledger
+from foldlab.data.parts import write_parts
 from foldlab.data.sources import Sources, find_sources
 from foldlab.structure.names import chain_id, normal_name
 from foldlab.structure.reading import read_structure
@@ -28,7 +27,9 @@ Job = tuple[Path, dict[str, Path]]
 """A structure file, and the alignments that may belong to its chains."""
 
 
-def build_dataset(sources: Iterable[StrPath], out: StrPath, gates: Gates | None = None, force: bool = False) -> dict[str, Any]:
+def build_dataset(
+    sources: Iterable[StrPath], out: StrPath, gates: Gates | None = None, force: bool = False
+) -> dict[str, Any]:
     """Build a data set from files and folders, and return its summary.
 
     `out/ledger.tsv` says what became of every chain and file. An interrupted build continues where it stopped.
@@ -38,13 +39,10 @@ def build_dataset(sources: Iterable[StrPath], out: StrPath, gates: Gates | None 
     if not found.structures:
         raise UserError(f"There is no PDB, mmCIF or BinaryCIF file in {', '.join(map(str, paths))}.")
     jobs = [(path, found.alignments_for(path)) for path in found.structures]
-    shards = [jobs[start : start + FILES_PER_SHARD] for start in range(0, len(jobs), FILES_PER_SHARD)]
     with store.DATA_SET.claim(out, {"gates": gates.model_dump(), "sources": _signature(found)}, force):
-        pending = [(number, shard) for number, shard in enumerate(shards) if not _part_path(out, number).exists()]
-        built = map_processes(partial(_build_shard, out, gates), pending)
-        for _ in progress(built, "Reading structures", len(shards), len(shards) - len(pending)):
-            pass
-        rows, entries = _merge_parts(out, len(shards))
+        shards = chunks(jobs, FILES_PER_SHARD)
+        rows, notes = write_parts(out, shards, partial(_process_files, gates), "Reading structures")
+        rows, entries = _drop_duplicates(rows, [Entry(**note) for note in notes])
         entries += _unused_files(found, entries)
         write_ledger(out / "ledger.tsv", entries)
         excluded = count_reasons(entries, EXCLUDED)
@@ -52,41 +50,32 @@ def build_dataset(sources: Iterable[StrPath], out: StrPath, gates: Gates | None 
             store.DATA_SET.discard(out, keep="ledger.tsv")
             first = next(entry for entry in entries if entry.status == EXCLUDED)
             counts = ", ".join(f"{count} {reason}" for reason, count in excluded.items())
-            raise UserError(f"No chain is eligible ({counts}). {first.id}: {first.detail.rstrip('.')}. See {out / 'ledger.tsv'}.")
+            raise UserError(
+                f"No chain is eligible ({counts}). {first.id}: {first.detail.rstrip('.')}. See {out / 'ledger.tsv'}."
+            )
         details = {
             "gates": gates.model_dump(),
             "excluded": excluded,
             "single_sequence": count_reasons(entries, INCLUDED),
             "unused_files": count_reasons(entries, UNUSED),
         }
-        summary = store.finish(out, rows, details)
-        shutil.rmtree(out / "parts")
-        return summary
+        return store.finish(out, rows, details)
 
 
 def _signature(found: Sources) -> str:
     """Changes when any source does, so that a continued build never mixes old and new files."""
     states = [(path, path.stat()) for path in found.structures + found.alignments if path.exists()]
-    return hashlib.sha256(repr([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in states]).encode()).hexdigest()
+    return hashlib.sha256(
+        repr([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in states]).encode()
+    ).hexdigest()
 
 
-def _part_path(out: Path, shard: int) -> Path:
-    return out / "parts" / f"{shard:05d}.json"
-
-
-def _build_shard(out: Path, gates: Gates, shard: tuple[int, list[Job]]) -> None:
-    number, jobs = shard
-    entries: list[Entry] = []
-
-    def examples() -> Iterator[Example]:
-        for job in jobs:
-            for entry, example in _process_file(*job, gates):
-                entries.append(entry)
-                if example is not None:
-                    yield example
-
-    rows = store.write_shard(out, number, examples())
-    write_json(_part_path(out, number), {"rows": rows, "entries": [asdict(entry) for entry in entries]})
+def _process_files(gates: Gates, jobs: Sequence[Job], notes: list[Any]) -> Iterator[Example]:
+    for job in jobs:
+        for entry, example in _process_file(*job, gates):
+            notes.append(asdict(entry))
+            if example is not None:
+                yield example
 
 
 def _process_file(path: Path, alignments: dict[str, Path], gates: Gates) -> Iterator[tuple[Entry, Example | None]]:
@@ -135,26 +124,31 @@ def _read_alignment(path: Path) -> Alignment:
         raise Excluded("unreadable_alignment", str(error)) from error
 
 
-def _merge_parts(out: Path, count: int) -> tuple[list[store.IndexRow], list[Entry]]:
+def _drop_duplicates(rows: list[store.IndexRow], entries: list[Entry]) -> tuple[list[store.IndexRow], list[Entry]]:
     """Where several files give one id, the first eligible one wins."""
-    rows: dict[str, store.IndexRow] = {}
-    origins: dict[str, str] = {}
-    entries = []
-    for number in range(count):
-        part = read_json(_part_path(out, number))
-        for row in part["rows"]:
-            rows.setdefault(row["id"], row)
-        for entry in (Entry(**values) for values in part["entries"]):
-            if entry.status == INCLUDED and origins.setdefault(entry.id, entry.structure) != entry.structure:
-                entry = replace(entry, status=EXCLUDED, reason="duplicate_id", detail=f"{origins[entry.id]} has this id")
-            entries.append(entry)
-    return list(rows.values()), entries
+    winners = {entry.id: entry for entry in reversed(entries) if entry.status == INCLUDED}
+    entries = [
+        replace(entry, status=EXCLUDED, reason="duplicate_id", detail=f"{winners[entry.id].structure} has this id")
+        if entry.status == INCLUDED and entry is not winners[entry.id]
+        else entry
+        for entry in entries
+    ]
+    return list({row["id"]: row for row in reversed(rows)}.values()), entries
 
 
 def _unused_files(found: Sources, entries: list[Entry]) -> list[Entry]:
     used = {entry.alignment for entry in entries}
     spare = [path for path in found.alignments if str(path) not in used]
     return [
-        Entry(path.name, UNUSED, "unmatched_alignment", "no chain has its name, or a better alignment does", alignment=str(path))
+        Entry(
+            path.name,
+            UNUSED,
+            "unmatched_alignment",
+            "no chain has its name, or a better alignment does",
+            alignment=str(path),
+        )
         for path in spare
-    ] + [Entry(path.name, UNUSED, "other_file", f"{path} is hidden, or not named as a structure or alignment") for path in found.others]
+    ] + [
+        Entry(path.name, UNUSED, "other_file", f"{path} is hidden, or not named as a structure or alignment")
+        for path in found.others
+    ]

@@ -48,6 +48,11 @@ class Example:
     labels: Arrays
 
 
+def chain_stem(chain_id: str) -> str:
+    """The official file name of a chain, which survives a file system that ignores case."""
+    return f"chain_{chain_id.encode().hex()}"
+
+
 def with_templates(features: Arrays) -> Arrays:
     """Adds the empty template arrays of the official schema."""
     length = len(features["aatype"])

@@ -1,6 +1,7 @@
 """The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
@@ -14,9 +15,10 @@ from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic
 from foldlab.base.folders import FolderFormat
 from foldlab.data.example import FEATURES, LABELS, Arrays, ChainInfo, Example, content_hash, with_ca, with_templates
-from foldlab.structure.residues import SLOTS
+from foldlab.structure.residues import SLOTS, to_tokens
 
-DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", "parts"))
+PARTS = "parts"
+DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", PARTS))
 
 IndexRow = dict[str, Any]
 _GROUPS: dict[str, dict[str, Any]] = {"features": FEATURES, "labels": LABELS}
@@ -73,6 +75,12 @@ class Dataset:
         features, labels = self.features(chain_id), self.labels(chain_id)
         return Example(self.chains[chain_id], features, labels)
 
+    def aatype(self, chain_id: str) -> np.ndarray:
+        return to_tokens(self._rows[chain_id]["sequence"])
+
+    def msa_rows(self, chain_id: str) -> int:
+        return int(self._rows[chain_id]["msa_rows"])
+
     def _read(self, group: str, chain_id: str) -> Arrays:
         if chain_id not in self._rows:
             raise UserError(f"{self.folder} has no chain {chain_id!r}.")
@@ -124,12 +132,11 @@ def finish(folder: Path, rows: list[IndexRow], details: dict[str, Any]) -> dict[
     with atomic(folder / "index.arrow") as path, pa.ipc.new_file(str(path), _INDEX) as writer:
         writer.write_table(pa.Table.from_pylist(rows, _INDEX))
     residues = sum(len(row["sequence"]) for row in rows)
-    return DATA_SET.finish(folder, {"chains": len(rows), "residues": residues, "fingerprint": fingerprint(rows), **details})
-
-
-def write_dataset(folder: Path, examples: Iterable[Example]) -> Dataset:
-    finish(folder, write_shard(folder, 0, examples), {})
-    return Dataset(folder)
+    summary = DATA_SET.finish(
+        folder, {"chains": len(rows), "residues": residues, "fingerprint": fingerprint(rows), **details}
+    )
+    shutil.rmtree(folder / PARTS, ignore_errors=True)
+    return summary
 
 
 def _shard_path(folder: Path, group: str, shard: int) -> Path:
@@ -147,6 +154,8 @@ def _new_shard(path: Path, group: str) -> pa.ipc.RecordBatchFileWriter:
 
 def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> str:
     arrays = {name: np.asarray(given[name], dtype) for name, (dtype, _) in _GROUPS[group].items()}
-    columns = [pa.ListArray.from_arrays(np.array([0, array.size], np.int32), array.ravel()) for array in arrays.values()]
+    columns = [
+        pa.ListArray.from_arrays(np.array([0, array.size], np.int32), array.ravel()) for array in arrays.values()
+    ]
     writer.write_batch(pa.record_batch(columns, names=list(arrays)))
     return content_hash(arrays)

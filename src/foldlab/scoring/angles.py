@@ -56,10 +56,16 @@ def _dihedrals(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         first_middle = middle_last = first_last = middle_middle = volume = 0.0
         for x in range(3):
             y, z = (x + 1) % 3, (x + 2) % 3
-            first_middle, middle_last = first_middle + bonds[0, x] * bonds[1, x], middle_last + bonds[1, x] * bonds[2, x]
+            first_middle, middle_last = (
+                first_middle + bonds[0, x] * bonds[1, x],
+                middle_last + bonds[1, x] * bonds[2, x],
+            )
             first_last, middle_middle = first_last + bonds[0, x] * bonds[2, x], middle_middle + bonds[1, x] ** 2
             volume += bonds[0, x] * (bonds[1, y] * bonds[2, z] - bonds[1, z] * bonds[2, y])
-        sines[row], cosines[row] = volume * np.sqrt(middle_middle), first_middle * middle_last - first_last * middle_middle
+        sines[row], cosines[row] = (
+            volume * np.sqrt(middle_middle),
+            first_middle * middle_last - first_last * middle_middle,
+        )
     # Coinciding atoms have no dihedral; it counts as 0.
     return np.arctan2(sines, np.where(np.abs(cosines) + np.abs(sines) > 0, cosines, 1.0))
 

@@ -47,7 +47,9 @@ def _spheres(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
         for slot in range(SLOTS):
             if mask[residue, slot]:
                 x, y, z = positions[residue, slot, 0], positions[residue, slot, 1], positions[residue, slot, 2]
-                square = (x - spheres[0, residue]) ** 2 + (y - spheres[1, residue]) ** 2 + (z - spheres[2, residue]) ** 2
+                square = (
+                    (x - spheres[0, residue]) ** 2 + (y - spheres[1, residue]) ** 2 + (z - spheres[2, residue]) ** 2
+                )
                 spheres[3, residue] = max(spheres[3, residue], np.sqrt(square) + 0.01)
     return spheres
 
@@ -106,7 +108,11 @@ def _sphere_grinder(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, 
         count = 0
         for j in range(len(mask)):
             for slot in range(SLOTS if near[j] else 0):
-                square = (reference[j, slot, 0] - x) ** 2 + (reference[j, slot, 1] - y) ** 2 + (reference[j, slot, 2] - z) ** 2
+                square = (
+                    (reference[j, slot, 0] - x) ** 2
+                    + (reference[j, slot, 1] - y) ** 2
+                    + (reference[j, slot, 2] - z) ** 2
+                )
                 inside[count, 0], inside[count, 1] = j, slot
                 count += mask[j, slot] & (square <= SPHERE_RADIUS**2)
         if count >= 3:

@@ -24,7 +24,15 @@ MIN_SHARED_SEQUENCE = 0.5
 Row = dict[str, Any]
 _NO_PAIRS = np.zeros((0, 2), np.int64)
 _ALL_SLOTS = np.ones(SLOTS, bool)
-_MISSES_COUNT = {"gdt_ha_ca", "gdt_ts_ca", "tm_score", "lddt_ca", "lddt_backbone_atom14", "lddt_atom14", "lddt_symmetric"}
+_MISSES_COUNT = {
+    "gdt_ha_ca",
+    "gdt_ts_ca",
+    "tm_score",
+    "lddt_ca",
+    "lddt_backbone_atom14",
+    "lddt_atom14",
+    "lddt_symmetric",
+}
 _SLOTS_READ = dict.fromkeys(METRICS, _ALL_SLOTS) | {
     **dict.fromkeys(["gdt_ha_ca", "gdt_ts_ca", "tm_score", "lddt_ca", "rmsd_ca"], CA_SLOT),
     "lddt_backbone_atom14": BACKBONE_SLOTS,
@@ -69,7 +77,9 @@ def score_structures(model: Structure | None, reference: Structure, chain: str |
         raise UserError(f"The reference has no chain {chain or ''!r} with CA atoms. Its chains are {names}.")
     matches = _match_chains(model.chains, targets) if model else {}
     if model and not matches:
-        raise UserError("No chain of the model has the sequence of a chain to be scored. Check that the files belong together.")
+        raise UserError(
+            "No chain of the model has the sequence of a chain to be scored. Check that the files belong together."
+        )
     return list(map_threads(lambda target: _score_chain(target, *matches.get(target, (None, _NO_PAIRS))), targets))
 
 
@@ -92,13 +102,17 @@ def _score_folders(model: Path, reference: Path, chain: str | None) -> tuple[lis
         log.warning(f"References without a model score 0: {len(lacking)}, such as {references[lacking[0]]}.")
     unused = [path for name, path in models.items() if name not in references] + other_models + other_references
     if unused:
-        log.warning(f"Files that are not structures or have no reference are left out: {len(unused)}, such as {unused[0]}.")
+        log.warning(
+            f"Files that are not structures or have no reference are left out: {len(unused)}, such as {unused[0]}."
+        )
 
     def score(name: str) -> list[Row]:
         folder = name[: name.rfind("/") + 1]
         return [row | {"id": folder + id_} for id_, row in _score_pair(models.get(name), references[name], chain)]
 
-    return [row for rows in progress(map_threads(score, references), "Scoring", len(references)) for row in rows], unused
+    return [
+        row for rows in progress(map_threads(score, references), "Scoring", len(references)) for row in rows
+    ], unused
 
 
 def _files_by_name(folder: Path) -> tuple[dict[str, Path], list[Path]]:
@@ -148,7 +162,9 @@ def _score_chain(reference: Chain, model: Chain | None, pairs: np.ndarray) -> Ro
     missing = (mask & ~present)[rows]
     absent = _absent_slots(reference)
     scores = {
-        name: None if (slots & absent).any() or (name not in _MISSES_COUNT and (missing & slots).any()) else values[name]
+        name: None
+        if (slots & absent).any() or (name not in _MISSES_COUNT and (missing & slots).any())
+        else values[name]
         for name, slots in _SLOTS_READ.items()
     }
     return {

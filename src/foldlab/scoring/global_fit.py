@@ -37,7 +37,9 @@ def tm_score(model: np.ndarray, reference: np.ndarray, length: int) -> float:
 
 def _seeds(count: int, windows: tuple[int, ...], per_window: int) -> np.ndarray:
     """(seeds, 2) starts and stops: the whole chain, then evenly spaced windows of each size."""
-    spaced = [np.arange(0, count - size + 1, max(1, (count - size) // per_window))[:, None] + [0, size] for size in windows]
+    spaced = [
+        np.arange(0, count - size + 1, max(1, (count - size) // per_window))[:, None] + [0, size] for size in windows
+    ]
     return np.concatenate([[[0, count]], *spaced])
 
 

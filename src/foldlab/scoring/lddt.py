@@ -96,7 +96,14 @@ def _count_preserved(first: np.ndarray, second: np.ndarray, same: bool) -> tuple
             if gap >= limit:
                 continue
             for j in range(_TILE):
-                x, y, z, u, v, w = second[b, 0, j], second[b, 1, j], second[b, 2, j], second[b, 3, j], second[b, 4, j], second[b, 5, j]
+                x, y, z, u, v, w = (
+                    second[b, 0, j],
+                    second[b, 1, j],
+                    second[b, 2, j],
+                    second[b, 3, j],
+                    second[b, 4, j],
+                    second[b, 5, j],
+                )
                 there, residue, met_sum, near_sum = second[b, 6, j], second[b, 7, j], zero, zero
                 for i in range(_TILE):
                     true = (first[a, 0, i] - x) ** 2 + (first[a, 1, i] - y) ** 2 + (first[a, 2, i] - z) ** 2

@@ -23,6 +23,8 @@ def bootstrap_interval(values: ArrayLike, confidence: float = 0.95, seed: int = 
     """(2, ...) percentile bounds for the mean of `values` (chains, ...) over resampled chains."""
     values = np.asarray(values, float)
     generator = np.random.default_rng(seed)
-    counts = (np.bincount(generator.integers(len(values), size=len(values)), minlength=len(values)) for _ in range(RESAMPLES))
+    counts = (
+        np.bincount(generator.integers(len(values), size=len(values)), minlength=len(values)) for _ in range(RESAMPLES)
+    )
     means = np.array([count @ values.reshape(len(values), -1) for count in counts]) / len(values)
     return np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0).reshape(2, *values.shape[1:])

@@ -26,7 +26,9 @@ def is_structure_file(path: Path) -> bool:
 
 def parse_file(path: Path) -> gemmi.Structure:
     if not is_structure_file(path):
-        raise UserError(f"{path} is not a structure file: its name must end in {', '.join(EXTENSIONS)}, or those and .gz.")
+        raise UserError(
+            f"{path} is not a structure file: its name must end in {', '.join(EXTENSIONS)}, or those and .gz."
+        )
     extension = split_name(path)[1]
     try:
         if extension == ".bcif":
@@ -71,7 +73,9 @@ def _read_binary_cif(path: Path) -> gemmi.cif.Block:
     try:
         for name, category in BinaryCIFFile.read(content).block.items():
             columns = {key: column.as_array(str).tolist() for key, column in category.items()}
-            quoted = {key: [v if v in ("?", ".") else gemmi.cif.quote(v) for v in texts] for key, texts in columns.items()}
+            quoted = {
+                key: [v if v in ("?", ".") else gemmi.cif.quote(v) for v in texts] for key, texts in columns.items()
+            }
             block.set_mmcif_category(f"_{name}", quoted, raw=True)
     except (DeserializationError, KeyError, TypeError) as error:
         raise ValueError(error) from error

@@ -25,7 +25,8 @@ def write_structure(structure: Structure, path: StrPath) -> None:
         document = _to_gemmi(structure).make_mmcif_document()
         if structure.resolution:
             document[0].set_pairs(
-                "_refine.", {"entry_id": document[0].name, "pdbx_refine_id": None, "ls_d_res_high": structure.resolution}
+                "_refine.",
+                {"entry_id": document[0].name, "pdbx_refine_id": None, "ls_d_res_high": structure.resolution},
             )
         text = document.as_string()
     elif extension in (".pdb", ".ent"):
@@ -76,7 +77,11 @@ def _subchain_name(index: int) -> str:
 
 def _to_gemmi_chain(chain: Chain, entity: gemmi.Entity) -> gemmi.Chain:
     written = gemmi.Chain(chain.name)
-    positions, mask, subchain = chain.positions.astype(float).round(3).tolist(), chain.mask.tolist(), entity.subchains[0]
+    positions, mask, subchain = (
+        chain.positions.astype(float).round(3).tolist(),
+        chain.mask.tolist(),
+        entity.subchains[0],
+    )
     labels = chain.sequence_numbers if chain.deposited_sequence else np.arange(len(chain)) + 1
     atom = gemmi.Atom()
     for index, kind in enumerate(chain.aatype.tolist()):

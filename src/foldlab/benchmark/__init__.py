@@ -1,0 +1,1 @@
+"""Tracks, the submission contract, runs and their evaluation."""

@@ -1,0 +1,58 @@
+"""A recipe's model, ready to predict."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from foldlab.base.errors import UserError
+from foldlab.benchmark.batches import prediction_batch
+from foldlab.benchmark.recipes import Recipe
+from foldlab.benchmark.submission import Hooks
+from foldlab.data.example import Arrays
+from foldlab.training.devices import World
+from foldlab.training.samples import seed_globals
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    atoms: np.ndarray
+    """(L, 14, 3) float32 in Å."""
+    plddt: np.ndarray | None
+    """(L,) from 0 to 100, if the model gives it."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    recipe: Recipe
+    hooks: Hooks
+    model: nn.Module
+    world: World
+
+    @classmethod
+    def build(cls, recipe: Recipe, world: World) -> Self:
+        """With the initial weights of the recipe's seed."""
+        hooks = Hooks.load(recipe)
+        seed_globals(recipe.runner.seed)
+        return cls(recipe, hooks, hooks.build_model(recipe.config).to(world.device), world)
+
+    @property
+    def parameters(self) -> int:
+        return sum(weight.numel() for weight in self.model.parameters() if weight.requires_grad)
+
+    @torch.no_grad()
+    def predict(self, name: str, features: Arrays) -> Prediction:
+        """One chain at a time, from the same random state, so that no chain's prediction depends on another."""
+        runner = self.recipe.runner
+        self.model.eval()
+        seed_globals(runner.seed)
+        batch = self.world.place(prediction_batch([name], [features], runner.data.msa_depth))
+        answer = self.hooks.run_batch(self.model, batch, self.recipe.config, training=False)
+        atoms, plddt = answer["pred_atom14"][0].float().cpu().numpy(), answer.get("plddt")
+        if not np.isfinite(atoms).all():
+            raise UserError(f"The prediction for {name} is not finite. Every chain must have one, so the run fails.")
+        if plddt is None or plddt.shape != (1, len(atoms)):
+            return Prediction(atoms, None)
+        return Prediction(atoms, plddt[0].float().cpu().numpy())

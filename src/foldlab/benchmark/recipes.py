@@ -1,0 +1,205 @@
+"""Recipes: a config in the official layout, resolved against a track and the user's overrides."""
+
+import copy
+import hashlib
+import importlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+import foldlab.folding
+from foldlab.base.errors import UserError
+from foldlab.base.progress import log
+from foldlab.base.settings import Settings, find_yaml, parse_yaml, read_yaml
+from foldlab.benchmark.tracks import Track
+
+Config = dict[str, Any]
+CONFIG_FILE = "config.yaml"
+BUILT_IN_MODULES = ("foldlab.folding.af2", "foldlab.folding.floors")
+_BUILT_IN = Path(foldlab.folding.__file__).with_name("recipes")
+
+
+class _Section(Settings):
+    """A submission keeps its own keys beside the runner's."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class DataSettings(_Section):
+    crop_size: int = Field(256, ge=1)
+    msa_depth: int = Field(192, ge=1)
+    batch_size: int | None = Field(None, ge=1)
+    """Of a micro-batch. By default 1 on a CPU, and each GPU's share of the step."""
+    train_crop_mode: Literal["random", "center"] = "random"
+    train_msa_sample_mode: Literal["random", "top"] = "random"
+
+
+class TrainSettings(_Section):
+    samples: int | None = Field(None, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    save_seconds: float = Field(60, ge=0)
+
+
+class OptimSettings(_Section):
+    grad_clip_norm: float = Field(0, ge=0)
+
+
+class RunnerSettings(_Section):
+    """The keys of a config that the runner reads."""
+
+    seed: int = Field(0, ge=0)
+    data: DataSettings = DataSettings()
+    train: TrainSettings = TrainSettings()
+    optim: OptimSettings = OptimSettings()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    file: Path
+    config: Config
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @property
+    def is_built_in(self) -> bool:
+        """It runs foldlab's own code only."""
+        return self.config["submission"].get("module") in BUILT_IN_MODULES
+
+    @property
+    def entry_file(self) -> Path | None:
+        path = self.config["submission"].get("path")
+        return (self.folder / path).resolve() if path else None
+
+    @property
+    def runner(self) -> RunnerSettings:
+        return RunnerSettings.parse(self.config, self.file)
+
+    def code_hash(self) -> str | None:
+        """Of the Python files beside the config."""
+        if self.is_built_in:
+            return None
+        files = sorted(
+            path
+            for path in self.folder.rglob("*.py")
+            if not any(p.startswith(".") for p in path.relative_to(self.folder).parts)
+        )
+        return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)).hexdigest()
+
+
+def load_recipe(name_or_path: str | Path) -> Recipe:
+    """A built-in name, a YAML file, or a submission's folder. `base` in the file names a built-in recipe to start from."""
+    is_folder = Path(name_or_path).is_dir() and (
+        isinstance(name_or_path, Path) or not (_BUILT_IN / f"{name_or_path}.yaml").exists()
+    )
+    file = (Path(name_or_path) / CONFIG_FILE if is_folder else find_yaml(name_or_path, _BUILT_IN, "recipe")).resolve()
+    config = read_yaml(file)
+    if "base" in config:
+        config = _merged(read_yaml(find_yaml(str(config.pop("base")), _BUILT_IN, "base recipe")), config)
+    entry = config.get("submission")
+    if not isinstance(entry, dict) or [isinstance(entry.get(key), str) for key in ("path", "module")].count(True) != 1:
+        raise UserError(f"{file} must give `base`, or one of submission.path and submission.module.")
+    try:
+        config = json.loads(json.dumps(config, default=str, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{file} must hold plain keys and finite values: {error}.") from error
+    recipe = Recipe(
+        str(config.get("run_name") or (file.parent.name if file.name == CONFIG_FILE else file.stem)), file, config
+    )
+    if recipe.entry_file and not (recipe.entry_file.is_file() and recipe.entry_file.is_relative_to(recipe.folder)):
+        raise UserError(f"{file}: submission.path must name a file within {recipe.folder}.")
+    return recipe
+
+
+def resolve(recipe: Recipe, track: Track, overrides: Sequence[str] = ()) -> tuple[Recipe, list[str]]:
+    """The recipe with every default, then the track's constants, then `KEY=VALUE` overrides; and what is off-track."""
+    defaults = RunnerSettings().model_dump()
+    own = importlib.import_module(recipe.config["submission"]["module"]) if recipe.is_built_in else None
+    if own:
+        defaults = _merged(defaults, own.default_config())
+        _refuse_unknown(recipe.config, defaults | {"submission": None, "run_name": None}, recipe.file)
+    config = _merged(defaults, recipe.config)
+    constants = {
+        "seed": track.seed,
+        "train.samples": track.samples,
+        "data.crop_size": track.crop_size,
+        "data.msa_depth": track.msa_depth,
+    }
+    constants = {key: value for key, value in constants.items() if value is not None}
+    for key, value in constants.items():
+        if (given := _get(recipe.config, key)) not in (None, value):
+            log.info(f"The track {track.name} sets {key} to {value}; {recipe.file.name} has {given}.")
+        _set(config, key, value)
+    _apply_overrides(config, overrides, track)
+    config = _merged(config, RunnerSettings.parse(config, recipe.file).model_dump())
+    config = _merged(config, own.check_config(config)) if own else config
+    _settle_budget(config, track)
+    changes = [
+        f"{key} is {_get(config, key)}, not {value}" for key, value in constants.items() if _get(config, key) != value
+    ]
+    return replace(recipe, config=config), changes
+
+
+def _apply_overrides(config: Config, overrides: Sequence[str], track: Track) -> None:
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        section = _get(config, key.rpartition(".")[0]) if "." in key else config
+        if not equals:
+            raise UserError(f"--set {override}: write KEY=VALUE, such as optim.lr=0.002.")
+        if not isinstance(section, dict) or key.rpartition(".")[2] not in section or key.startswith("submission"):
+            known = ", ".join(section if isinstance(section, dict) else config)
+            raise UserError(f"--set {key}: the recipe has no such setting. Beside it are: {known}.")
+        value = parse_yaml(text, f"--set {override}")
+        if isinstance(_get(config, key), dict):
+            raise UserError(
+                f"--set {key}: that is a section. Set its keys one by one, such as {key}.{next(iter(_get(config, key)), 'x')}."
+            )
+        _set(config, key, value)
+        if key == "train.max_steps":
+            _set(config, "train.samples", value * track.batch_size if isinstance(value, int) else None)
+
+
+def _settle_budget(config: Config, track: Track) -> None:
+    train = config["train"]
+    if train["samples"] is None and train["max_steps"] is None:
+        raise UserError(f"The track {track.name} has no budget of its own. Pass --samples.")
+    train["samples"] = train["samples"] or train["max_steps"] * track.batch_size
+    train["max_steps"] = -(-train["samples"] // track.batch_size)
+
+
+def _refuse_unknown(given: Config, known: Config, file: Path, prefix: str = "") -> None:
+    for key, value in given.items():
+        if key not in known:
+            raise UserError(f"{file}: {prefix}{key} is an unknown key. Beside it are: {', '.join(known)}.")
+        if isinstance(value, dict) and isinstance(known[key], dict):
+            _refuse_unknown(value, known[key], file, f"{prefix}{key}.")
+
+
+def _merged(base: Config, changes: Config) -> Config:
+    merged = copy.deepcopy(base)
+    for key, value in changes.items():
+        if not isinstance(merged.get(key), dict):
+            merged[key] = copy.deepcopy(value)
+        elif isinstance(value, dict):
+            merged[key] = _merged(merged[key], value)
+        elif value is not None:
+            raise UserError(f"In the recipe, {key} must be a section of `key: value` lines, not {value!r}.")
+    return merged
+
+
+def _get(config: Config, key: str) -> Any:
+    value: Any = config
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def _set(config: Config, key: str, value: Any) -> None:
+    section, _, last = key.rpartition(".")
+    (_get(config, section) if section else config)[last] = value

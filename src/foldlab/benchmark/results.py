@@ -1,0 +1,131 @@
+"""A run on disk, and the summary of its scores. Nothing here needs torch."""
+
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, read_json, read_text, write_bytes
+from foldlab.base.folders import FolderFormat
+from foldlab.data.example import chain_stem
+from foldlab.scoring.foldscore import METRICS, Scores
+from foldlab.scoring.statistics import bootstrap_interval, learning_curve_auc
+from foldlab.splits.stored import Benchmark
+
+FLOORS = ("extended", "helix")
+RUN = FolderFormat(
+    "run", 1, "result.json", ("state.pt", "checkpoints", "metrics.jsonl", "tensorboard", "scores", "predictions")
+)
+
+ChainScores = dict[str, Scores]
+"""Every metric for each chain id."""
+
+
+def scores_path(run: Path, step: int) -> Path:
+    return run / "scores" / f"step-{step:06d}.json"
+
+
+def prediction_path(folder: Path, chain_id: str) -> Path:
+    return folder / f"{chain_stem(chain_id)}.npz"
+
+
+def write_prediction(folder: Path, chain_id: str, atoms: np.ndarray, checkpoint: str) -> None:
+    """In the official form."""
+    content = io.BytesIO()
+    np.savez(content, pred_atom14=atoms.astype(np.float32), masked_length=np.int32(len(atoms)), ckpt=checkpoint)
+    write_bytes(prediction_path(folder, chain_id), content.getbuffer())
+
+
+def read_prediction(folder: Path, chain_id: str) -> np.ndarray:
+    path = prediction_path(folder, chain_id)
+    try:
+        with np.load(path) as stored:
+            return np.asarray(stored["pred_atom14"], np.float32)
+    except Exception as error:  # NumPy passes on the errors of zipfile, zlib and its own parser.
+        raise UserError(f"The prediction for {chain_id}, {path}, is missing or unreadable.") from error
+
+
+def summarise(
+    steps: Sequence[int], samples: Sequence[int], curve: Sequence[ChainScores], floors: dict[str, ChainScores]
+) -> dict[str, Any]:
+    """Means with 95% intervals over chains: at each checkpoint, of the area under the curve, and of the floors."""
+    ids = sorted(curve[0])
+
+    def table(scores: ChainScores) -> np.ndarray:
+        return np.array([[scores[id_][name] for name in METRICS] for id_ in ids])
+
+    def figures(values: np.ndarray) -> dict[str, Any]:
+        bounds = bootstrap_interval(values).T.tolist()
+        return {
+            "mean": dict(zip(METRICS, values.mean(0).tolist(), strict=True)),
+            "interval": dict(zip(METRICS, bounds, strict=True)),
+        }
+
+    tables = np.array([table(scores) for scores in curve])
+    points = [
+        {"step": step, "samples": seen, **figures(values)}
+        for step, seen, values in zip(steps, samples, tables, strict=True)
+    ]
+    return {
+        "chains": len(ids),
+        "final": figures(tables[-1]),
+        "auc": figures(learning_curve_auc(samples, tables)),
+        "floor": {name: figures(table(scores)) for name, scores in floors.items()},
+        "curve": points,
+    }
+
+
+class Run:
+    """A finished run."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+        self.result = RUN.read(self.folder)
+
+    def benchmark(self, moved_to: StrPath | None = None) -> Benchmark:
+        folder = Path(moved_to) if moved_to else self.folder.resolve() / self.result["benchmark"]
+        if not moved_to and not folder.exists():
+            raise UserError(f"The benchmark of {self.folder} is no longer at {folder.resolve()}. Pass --benchmark.")
+        benchmark = Benchmark(folder)
+        if benchmark.fingerprint != self.result["data_fingerprint"]:
+            raise UserError(f"{self.folder} was trained on other data than {folder}.")
+        return benchmark
+
+    def chain_scores(self, checkpoint: int = -1) -> ChainScores:
+        """On public validation, at a place in the curve."""
+        return dict(read_json(scores_path(self.folder, self.result["val"]["curve"][checkpoint]["step"])))
+
+    def prediction(self, chain_id: str) -> np.ndarray:
+        """(L, 14, 3) of a validation chain, from the last checkpoint."""
+        return read_prediction(self.folder / "predictions", chain_id)
+
+    def training_log(self) -> list[dict[str, float]]:
+        path = self.folder / "metrics.jsonl"
+        return [json.loads(line) for line in read_text(path).splitlines()] if path.exists() else []
+
+
+def open_runs(folders: Sequence[StrPath]) -> dict[str, Run]:
+    """Runs whose scores compare, by label: the folder's name, or its path where names repeat."""
+    runs = [Run(folder) for folder in dict.fromkeys(Path(folder).resolve() for folder in folders)]
+    for key, what in (
+        ("data_fingerprint", "data"),
+        ("hidden_fingerprint", "hidden splits"),
+        ("scorer_version", "scorer versions"),
+    ):
+        require_same([run for run in runs if key in run.result], key, what)
+    names = [run.folder.name for run in runs]
+    if len(set(names)) < len(names):
+        common = os.path.commonpath([run.folder for run in runs])
+        names = [str(run.folder.relative_to(common)) for run in runs]
+    return dict(zip(names, runs, strict=True))
+
+
+def require_same(runs: Sequence[Run], key: str, what: str) -> None:
+    for run in runs:
+        if run.result[key] != runs[0].result[key]:
+            raise UserError(f"{runs[0].folder} and {run.folder} have different {what}, so their scores do not compare.")

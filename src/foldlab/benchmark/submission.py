@@ -1,0 +1,92 @@
+"""The submission contract: a config file, and a Python module with the four hooks."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from foldlab.base.errors import UserError
+from foldlab.benchmark.recipes import Config, Recipe
+from foldlab.structure.residues import SLOTS
+
+REQUIRED_HOOKS = ("build_model", "build_optimizer", "run_batch")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """Calls a submission's hooks, and holds their answers to the contract."""
+
+    module: ModuleType
+
+    @classmethod
+    def load(cls, recipe: Recipe) -> Self:
+        module = _import_file(recipe.entry_file) if recipe.entry_file else _import_module(recipe)
+        if lacking := [name for name in REQUIRED_HOOKS if not callable(getattr(module, name, None))]:
+            raise UserError(f"{module.__file__} must define {' and '.join(lacking)}.")
+        return cls(module)
+
+    def build_model(self, cfg: Config) -> nn.Module:
+        model = self.module.build_model(cfg)
+        if not isinstance(model, nn.Module):
+            raise UserError(f"build_model must return a torch.nn.Module, not {type(model).__name__}.")
+        return model
+
+    def build_optimizer(self, cfg: Config, model: nn.Module) -> Any:
+        optimizer = self.module.build_optimizer(cfg, model)
+        if lacking := [
+            name for name in ("step", "zero_grad", "state_dict", "load_state_dict") if not hasattr(optimizer, name)
+        ]:
+            raise UserError(f"What build_optimizer returns lacks {', '.join(lacking)}.")
+        return optimizer
+
+    def build_scheduler(self, cfg: Config, optimizer: Any) -> Any | None:
+        scheduler = self.module.build_scheduler(cfg, optimizer) if hasattr(self.module, "build_scheduler") else None
+        if scheduler is not None and not hasattr(scheduler, "step"):
+            raise UserError("build_scheduler must return None, or an object with a step method.")
+        return scheduler
+
+    def run_batch(self, model: nn.Module, batch: dict[str, Any], cfg: Config, training: bool) -> dict[str, Tensor]:
+        """The tensors among the hook's answers."""
+        shape = (*batch["aatype"].shape, SLOTS, 3)
+        chains = ", ".join(batch["chain_id"])
+        answer = self.module.run_batch(model=model, batch=batch, cfg=cfg, training=training)
+        if not isinstance(answer, dict):
+            raise UserError(f"run_batch must return a dict, not {type(answer).__name__}.")
+        tensors = {name: value for name, value in answer.items() if isinstance(value, Tensor)}
+        atoms, loss = tensors.get("pred_atom14"), tensors.get("loss")
+        if atoms is None or not torch.is_floating_point(atoms) or atoms.shape != shape:
+            found = "nothing" if atoms is None else f"{atoms.dtype} of shape {tuple(atoms.shape)}"
+            raise UserError(
+                f"run_batch must return pred_atom14 as floats of shape {shape} for {chains}, and gave {found}."
+            )
+        if training and (loss is None or loss.numel() != 1 or not loss.requires_grad):
+            raise UserError("In training, run_batch must return `loss` as a scalar tensor that requires a gradient.")
+        return tensors
+
+
+def _import_module(recipe: Recipe) -> ModuleType:
+    name = recipe.config["submission"]["module"]
+    if not recipe.is_built_in:
+        sys.path.append(str(recipe.folder))
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"{recipe.file}: submission.module {name} cannot be imported: {error}.") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = f"submission_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise UserError(f"{path} is not a Python file.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,30 @@
+"""Tracks: the constants under which runs compare."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from foldlab.base.settings import Settings, find_yaml, read_yaml
+
+DEFAULT_TRACK = "laptop"
+_BUILT_IN = Path(__file__).with_name("track_files")
+
+
+class Track(Settings):
+    """A constant that is None is the entrant's choice."""
+
+    name: str
+    samples: int | None = Field(ge=1)
+    batch_size: int = Field(8, ge=1)
+    """Samples to an optimizer step."""
+    seed: int | None = Field(0, ge=0)
+    crop_size: int | None = Field(256, ge=1)
+    msa_depth: int | None = Field(192, ge=1)
+    max_parameters: int | None = Field(100_000_000, ge=1)
+    rank_by: Literal["foldscore_auc", "foldscore"] = "foldscore_auc"
+
+
+def load_track(name_or_file: str | Path) -> Track:
+    path = find_yaml(name_or_file, _BUILT_IN, "track")
+    return Track.parse(read_yaml(path), path)

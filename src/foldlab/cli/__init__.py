@@ -1,0 +1,52 @@
+"""The command line: parse, call, print. Each command imports its library when it runs, so that help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from foldlab import __version__
+from foldlab.base.errors import Stopped, UserError
+from foldlab.cli import data, demo, runs, score, splits
+from foldlab.cli.output import start_logging
+
+app = typer.Typer(
+    help="A protein-structure lab for people with little compute.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, splits.split, runs.train, runs.submit, runs.report, score.score):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"foldlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    start_logging()
+
+
+def main() -> None:
+    try:
+        app(prog_name="foldlab")
+    except Stopped as stopped:
+        print(stopped, file=sys.stderr)
+        sys.exit(128 + stopped.signal)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}. Once that is put right, the same command continues.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,11 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Force = Annotated[bool, Option("--force", help="Replace finished work.")]
+BenchmarkFolder = Annotated[Path, Argument(metavar="BENCHMARK", help="A folder written by `foldlab split`.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]

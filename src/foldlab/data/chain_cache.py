@@ -1,0 +1,40 @@
+"""OpenFold's chain cache: enough to draw a split before any structure or alignment is downloaded."""
+
+from collections import Counter
+from pathlib import Path
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import read_json
+from foldlab.data.eligibility import Excluded, Gates, check_resolution, check_sequence
+from foldlab.data.example import ChainInfo
+from foldlab.structure.names import normal_name
+
+_UNKNOWN_RESOLUTION = 999
+
+
+def read_chain_cache(path: Path, gates: Gates) -> tuple[list[ChainInfo], dict[str, int]]:
+    """The chains that pass the length, letter and resolution gates, and how many failed each."""
+    chains, excluded = [], Counter[str]()
+    cache = read_json(path)
+    try:
+        for name, record in cache.items():
+            resolution = float(record.get("resolution") or 0)
+            chain = ChainInfo(
+                id=normal_name(name),
+                entry=name.partition("_")[0].lower(),
+                sequence=record["seq"].upper(),
+                resolution=resolution if 0 < resolution < _UNKNOWN_RESOLUTION else None,
+                date=record.get("release_date"),
+            )
+            try:
+                check_sequence(chain.sequence, gates)
+                check_resolution(chain.resolution, gates)
+            except Excluded as failed:
+                excluded[failed.reason] += 1
+            else:
+                chains.append(chain)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f'{path} is not a chain cache, which maps each chain id to its "seq" and "resolution".'
+        ) from error
+    return chains, dict(excluded)

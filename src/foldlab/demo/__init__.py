@@ -1,0 +1,1 @@
+"""The bundled walk through the whole benchmark."""

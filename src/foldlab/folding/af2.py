@@ -1,0 +1,77 @@
+"""The AlphaFold2 reference model behind the four submission hooks."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+
+from foldlab.folding.losses import loss_terms
+from foldlab.folding.network import AlphaFold, Batch
+from foldlab.folding.profiles import PROFILES
+from foldlab.folding.protocol import FINE_TUNING_TERMS, Protocol
+from foldlab.training.averaging import Averaged
+
+Config = dict[str, Any]
+
+
+def _protocol(cfg: Config) -> Protocol:
+    return Protocol.parse({name: cfg[name] for name in Protocol.model_fields if name in cfg}, "The recipe")
+
+
+def default_config() -> Config:
+    """Every setting that the hooks read. A recipe may hold no other."""
+    return Protocol().model_dump()
+
+
+def check_config(cfg: Config) -> Config:
+    """The same sections, validated and with their values in the right types."""
+    return _protocol(cfg).model_dump()
+
+
+def build_model(cfg: Config) -> Averaged:
+    settings = _protocol(cfg).model
+    return Averaged(AlphaFold(PROFILES[settings.profile], settings.msa, settings.cycles > 1), settings.average_decay)
+
+
+def build_optimizer(cfg: Config, model: Averaged) -> torch.optim.Optimizer:
+    optim = _protocol(cfg).optim
+    optimizer = torch.optim.Adam(
+        model.parameters(), optim.lr, (optim.beta1, optim.beta2), optim.eps, optim.weight_decay, fused=True
+    )
+    optimizer.register_step_post_hook(model.update)
+    return optimizer
+
+
+def build_scheduler(cfg: Config, optimizer: torch.optim.Optimizer) -> LambdaLR:
+    schedule, steps = _protocol(cfg).schedule, cfg["train"]["max_steps"]
+    return LambdaLR(optimizer, lambda step: schedule.lr_factor(step, steps))
+
+
+def run_batch(model: Averaged, batch: Batch, cfg: Config, training: bool) -> dict[str, Tensor]:
+    protocol = _protocol(cfg)
+    if not training:
+        outputs = model(batch, torch.zeros_like(batch["aatype"][:, 0]), protocol.model.cycles)
+        return {"pred_atom14": outputs.folded.atoms, "plddt": outputs.plddt}
+
+    seed, step, steps, seeds = cfg["seed"], cfg["_runtime"]["step"], cfg["train"]["max_steps"], batch["sample_seed"]
+    cycles, ramp = protocol.model.training_cycles(seed, step), protocol.schedule.ramp(step, steps)
+    clamped = protocol.loss.clamp_weights(seed, step, protocol.schedule.is_fine_tuning(step, steps), seeds)
+    outputs = model(batch, seeds, cycles)
+    terms = loss_terms(model.get_submodule("network.heads"), outputs, batch, clamped, fine_tuning=ramp > 0)
+    weighted = {
+        name: term * getattr(protocol.loss.weights, name) * (ramp if name in FINE_TUNING_TERMS else 1)
+        for name, term in terms.items()
+    }
+    total = torch.stack(list(weighted.values())).sum(0)
+    return {
+        "pred_atom14": outputs.folded.atoms,
+        # The supplement weighs each example by the root of its length (section 1.9).
+        "loss": (total * batch["residue_mask"].sum(1).sqrt()).mean(),
+        "total": total.detach(),
+        **{name: term.detach() for name, term in terms.items()},
+        **{f"weighted_{name}": term.detach() for name, term in weighted.items()},
+        "clamped": clamped,
+        "cycles": torch.full_like(clamped, cycles),
+        "fine_tuning_ramp": torch.full_like(clamped, ramp),
+    }

@@ -1,0 +1,55 @@
+"""Predictions that take no learning, behind the four submission hooks: one φ and ψ for every residue."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from foldlab.base.settings import Settings
+from foldlab.geometry.building import chain_frames, place_atoms
+from foldlab.geometry.tables import lookup
+from foldlab.structure.residues import NAMES, UNKNOWN
+
+Config = dict[str, Any]
+
+# χ angles in degrees of a common rotamer of each type.
+# fmt: off
+_ROTAMERS = {
+    "ARG": (-67, 180, 180, 180), "ASN": (-65, -20), "ASP": (-70, -15), "CYS": (-65,), "GLN": (-67, 180, -25),
+    "GLU": (-67, 180, -10), "HIS": (-65, -70), "ILE": (-65, 170), "LEU": (-65, 175), "LYS": (-67, 180, 180, 180),
+    "MET": (-65, -65, -70), "PHE": (-65, -85), "PRO": (30, -35), "SER": (62,), "THR": (-65,), "TRP": (-65, 95),
+    "TYR": (-65, -85), "VAL": (175,),
+}
+# fmt: on
+_CHIS = np.array([(*_ROTAMERS.get(name, ()), 0, 0, 0, 0)[:4] for name in NAMES], np.float32)
+
+
+class Backbone(Settings):
+    phi: float = -120.0
+    psi: float = 130.0
+
+
+def default_config() -> Config:
+    return {"model": Backbone().model_dump()}
+
+
+def check_config(cfg: Config) -> Config:
+    return {"model": Backbone.parse(cfg["model"], "The recipe's model").model_dump()}
+
+
+def build_model(cfg: Config) -> nn.Module:
+    """It has no weights, so the runner scores it once and builds no optimizer."""
+    return nn.Module()
+
+
+def build_optimizer(cfg: Config, model: nn.Module) -> None:
+    return None
+
+
+def run_batch(model: nn.Module, batch: dict[str, Any], cfg: Config, training: bool) -> dict[str, Tensor]:
+    aatype = batch["aatype"].clamp(max=UNKNOWN)
+    backbone = torch.tensor([180.0, cfg["model"]["phi"], cfg["model"]["psi"]], device=aatype.device)
+    angles = torch.cat([backbone.expand(*aatype.shape, 3), lookup(_CHIS, aatype)], -1).deg2rad()
+    torsions = torch.stack([angles.sin(), angles.cos()], -1)
+    return {"pred_atom14": place_atoms(chain_frames(torsions, aatype), torsions, aatype)[0]}

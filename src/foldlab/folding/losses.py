@@ -1,0 +1,55 @@
+"""The training objective of NanoFold's appendix A.2.5."""
+
+import torch
+from torch import Tensor
+
+from foldlab.folding.fape import aligned_errors, fape, rename_equivalent_atoms, torsion_losses
+from foldlab.folding.heads import Heads
+from foldlab.folding.network import Batch, Outputs
+from foldlab.folding.violations import violation_loss
+from foldlab.geometry.frames import origins
+from foldlab.geometry.measuring import beta_carbons, group_frames, torsions
+from foldlab.geometry.tables import lookup
+from foldlab.structure.residues import ATOM_EXISTS, CA, UNKNOWN
+
+MIN_RESOLUTION, MAX_RESOLUTION = 0.1, 3.0
+"""The confidence heads learn only from structures in this range."""
+
+
+def loss_terms(heads: Heads, outputs: Outputs, batch: Batch, clamped: Tensor, fine_tuning: bool) -> dict[str, Tensor]:
+    """Each raw term as (B,). `clamped` (B,) weighs the clamped backbone FAPE against the unclamped."""
+    folded, residues = outputs.folded, batch["residue_mask"]
+    aatype = batch["aatype"].clamp(max=UNKNOWN)
+    exists = lookup(ATOM_EXISTS, aatype) & residues[..., None]
+    mask = batch["atom14_mask"] & exists
+    true, mask = rename_equivalent_atoms(folded.atoms, _centred(batch["atom14_positions"], mask), mask, aatype)
+    groups, group_mask = group_frames(true, mask, aatype)
+    backbone, backbone_mask = groups[:, :, 0], group_mask[:, :, 0]
+    trusted = (batch["resolution"] >= MIN_RESOLUTION) & (batch["resolution"] <= MAX_RESOLUTION)
+
+    layer_errors = [aligned_errors(frames, origins(frames), backbone, origins(backbone)) for frames in folded.backbones]
+    atom_errors = aligned_errors(*(values.flatten(1, 2) for values in (folded.groups, folded.atoms, groups, true)))
+    torsion, angle_norm = torsion_losses(folded.torsions, *torsions(true, mask, aatype), aatype, residues)
+    terms = {
+        "backbone_fape": torch.stack(
+            [fape(errors, backbone_mask, backbone_mask, clamped) for errors in layer_errors]
+        ).mean(0),
+        "all_atom_fape": fape(atom_errors, group_mask.flatten(1), mask.flatten(1)),
+        "torsion": torsion,
+        "angle_norm": angle_norm,
+        "distogram": heads.distogram_loss(outputs.pair, beta_carbons(true, aatype), beta_carbons(mask, aatype)),
+        "masked_msa": heads.masked_msa_loss(outputs.msa, outputs.features.true_tokens, outputs.features.hidden),
+        "plddt": trusted * heads.plddt_loss(folded.single, folded.atoms[:, :, CA], true[:, :, CA], mask[:, :, CA]),
+    }
+    if fine_tuning:
+        terms["violation"] = violation_loss(folded.atoms, exists, aatype, batch["residue_index"])
+        terms["resolved"] = trusted * heads.resolved_loss(folded.single, aatype, mask, residues)
+        terms["aligned_error"] = trusted * heads.aligned_error_loss(outputs.pair, layer_errors[-1], backbone_mask)
+    return terms
+
+
+def _centred(positions: Tensor, mask: Tensor) -> Tensor:
+    """Deposited coordinates can lie far from the origin, which costs float32 its precision."""
+    positions = torch.where(mask[..., None], positions, 0)
+    centre = positions.sum((1, 2), keepdim=True) / mask.sum((1, 2)).clamp(min=1)[:, None, None, None]
+    return (positions - centre) * mask[..., None]

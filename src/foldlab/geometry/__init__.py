@@ -1,0 +1,1 @@
+"""Differentiable frames, torsions and atom placement in torch, shared by all models."""

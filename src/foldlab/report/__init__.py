@@ -1,0 +1,1 @@
+"""Finished results to one HTML page that works offline."""

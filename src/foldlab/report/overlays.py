@@ -1,0 +1,82 @@
+"""Predictions superposed on the truth, for validation chains picked as in NanoFold's appendix A.5."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldlab.benchmark.results import ChainScores, Run
+from foldlab.data.store import Dataset
+from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
+from foldlab.structure.record import Chain
+from foldlab.structure.residues import CA
+from foldlab.structure.superposition import superpose
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    chain_id: str
+    reason: str
+    truth: Chain
+    models: dict[str, Chain]
+    """By run label, moved onto the truth by their CA atoms."""
+    scores: dict[str, dict[str, float]]
+
+
+def make_overlays(runs: dict[str, Run], validation: Dataset) -> list[Overlay]:
+    scores = {label: run.chain_scores() for label, run in runs.items()}
+    overlays = []
+    for id_, reason in _pick(list(scores.values()), validation).items():
+        labels, aatype = validation.labels(id_), validation.aatype(id_)
+        models = {}
+        for label, run in runs.items():
+            atoms = run.prediction(id_)
+            rotation, shift = superpose(atoms[labels["ca_mask"], CA], labels["ca_coords"][labels["ca_mask"]])
+            models[label] = Chain.from_atoms(aatype, atoms @ rotation.T + shift)
+        truth = Chain.from_atoms(aatype, labels["atom14_positions"], labels["atom14_mask"])
+        overlays.append(Overlay(id_, reason, truth, models, {label: values[id_] for label, values in scores.items()}))
+    return overlays
+
+
+def _pick(scores: list[ChainScores], validation: Dataset) -> dict[str, str]:
+    """By RMSD, and then the chain of median RMSD in each secondary-structure class."""
+    rmsds = {id_: [run[id_]["rmsd_ca"] for run in scores] for id_ in validation.ids}
+    ranked = sorted(rmsds, key=lambda id_: np.mean(rmsds[id_]))
+    picks = [(ranked[0], "lowest RMSD"), (ranked[len(ranked) // 2], "median RMSD"), (ranked[-1], "highest RMSD")]
+    if len(scores) > 1:
+        picks.append((max(ranked, key=lambda id_: np.ptp(rmsds[id_])), "the runs differ most"))
+    classes = defaultdict(list)
+    for id_ in ranked:
+        classes[validation.chains[id_].secondary_class or "unclassified"].append(id_)
+    picks += [(ids[len(ids) // 2], f"typical {name.replace('_', ' ')}") for name, ids in sorted(classes.items())]
+    return {id_: ", ".join(reason for other, reason in picks if other == id_) for id_, _ in picks}
+
+
+def overlay_figure(overlay: Overlay) -> Figure:
+    traces = [_ca_trace(overlay.truth, "truth", NEUTRAL, split_at_breaks=True)]
+    for index, (label, model) in enumerate(overlay.models.items()):
+        scores = overlay.scores[label]
+        name = f"{plain(label)}: RMSD {scores['rmsd_ca']:.1f} Å, lDDT-CA {scores['lddt_ca']:.2f}"
+        traces.append(_ca_trace(model, name, colour(index), split_at_breaks=False))
+    scene = {f"{axis}axis": {"visible": False} for axis in "xyz"} | {"aspectmode": "data"}
+    return figure(
+        traces, f"{plain(overlay.chain_id)}: CA traces", scene=scene, margin={"l": 0, "r": 0, "t": 40, "b": 0}
+    )
+
+
+def _ca_trace(chain: Chain, name: str, shade: str, split_at_breaks: bool) -> dict[str, Any]:
+    points: list[Any] = []
+    breaks = np.r_[False, chain.breaks] & split_at_breaks
+    for index, position in enumerate(chain.positions[:, CA].astype(float).round(2).tolist()):
+        # Plotly lifts the pen at a null.
+        points += [[None] * 3] * int(breaks[index]) + [position if chain.mask[index, CA] else [None] * 3]
+    coordinates = dict(zip("xyz", zip(*points, strict=True), strict=True))
+    return {
+        "type": "scatter3d",
+        "mode": "lines",
+        "name": name,
+        "line": {"color": shade, "width": 7},
+        "hoverinfo": "name",
+        **coordinates,
+    }

@@ -1,0 +1,58 @@
+"""`foldlab report`: finished runs on one benchmark to a page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from foldlab.base.files import StrPath
+from foldlab.benchmark.results import open_runs
+from foldlab.report.balance import balance_section
+from foldlab.report.curves import component_bars, fine_tuning_ramps, learning_curves, loss_figures
+from foldlab.report.overlays import make_overlays, overlay_figure
+from foldlab.report.page import require_new_page, write_page
+from foldlab.scoring.foldscore import WEIGHTS
+from foldlab.scoring.labels import LABELS
+from foldlab.splits.stored import PrivateFolder, strata_counts
+
+SPLIT_NAMES = {"val": "public validation", "hidden": "the hidden split"}
+
+
+def write_report(
+    runs: Sequence[StrPath],
+    out: StrPath,
+    benchmark: StrPath | None = None,
+    private: StrPath | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Write one page that works offline. `benchmark` is needed only if it has moved; `private` adds the hidden balance."""
+    out = Path(out)
+    require_new_page(out, force)
+    opened = open_runs(runs)
+    public = next(iter(opened.values())).benchmark(benchmark)
+    summaries = {
+        split: {label: run.result[split] for label, run in opened.items() if split in run.result}
+        for split in SPLIT_NAMES
+    }
+    summaries = {split: found for split, found in summaries.items() if found}
+    ramps = fine_tuning_ramps(list(opened.values()))
+    overlays = make_overlays(opened, public.data("val"))
+    write_page(
+        out,
+        "runs.html",
+        results={label: run.result for label, run in opened.items()},
+        lock=public.lock,
+        summaries=summaries,
+        split_names=SPLIT_NAMES,
+        components=list(WEIGHTS),
+        curves=[
+            learning_curves(found, metric, f"{LABELS[metric]} on {SPLIT_NAMES[split]}", ramps)
+            for split, found in summaries.items()
+            for metric in ("foldscore", "lddt_ca")
+        ],
+        has_ramps=bool(ramps),
+        component_bars=component_bars(summaries["val"]),
+        losses={label: figures for label, run in opened.items() if (figures := loss_figures(label, run))},
+        overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
+        balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),
+    )
+    return {"report": str(out), "runs": list(opened)}

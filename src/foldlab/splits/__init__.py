@@ -1,0 +1,1 @@
+"""Homology, strata, allocation, locks and audits."""

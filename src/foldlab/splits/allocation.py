@@ -1,0 +1,92 @@
+"""Proportional allocation of units to splits."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldlab.base.errors import UserError
+
+MAX_DEFAULT_HELD_OUT = 1000
+
+Keys = Callable[[str], np.ndarray]
+"""Gives each unit's place in the queue for a named draw; the lowest go first."""
+
+
+def draw_key(seed: int, tag: str, chain_id: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}:{tag}:{chain_id}".encode()).digest()[:8])
+
+
+@dataclass(frozen=True)
+class Sizes:
+    train: int
+    val: int
+    hidden: int
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """U units, each standing for one chain."""
+
+    strata: np.ndarray
+    """(U,) numbered in the order of their names."""
+    isolated: np.ndarray
+    """(U,) true where no other unit is close, so that the unit may be held out."""
+
+    def resolve_sizes(self, train: int | None, val: int | None, hidden: int | None, spare: int | None) -> Sizes:
+        """Fill in the defaults, and refuse what cannot be met."""
+        total, isolated = len(self.strata), int(self.isolated.sum())
+        tenth = max(1, min(MAX_DEFAULT_HELD_OUT, total // 10))
+        val, hidden = tenth if val is None else val, tenth if hidden is None else hidden
+        if train is None:
+            left = total - val - hidden
+            train = max(1, left - (min(hidden, left // 2) if spare is None else spare))
+        if val + hidden <= isolated and train + val + hidden + (spare or 0) <= total:
+            return Sizes(train, val, hidden)
+        room = min(isolated, total - 1)
+        facts = f"The chains form {total} units, which give one chain each, and {isolated} of those can be held out"
+        if room < 1:
+            raise UserError(f"{facts}. A split needs more unrelated chains.")
+        if val + hidden > room:
+            val = max(1, val * room // (val + hidden))
+            hidden = min(hidden, room - val)
+        raise UserError(
+            f"These sizes cannot be met. {facts}. The largest that can, with no spare units: "
+            f"--train {total - val - hidden} --val {val} --hidden {hidden}."
+        )
+
+    def draw_public(self, sizes: Sizes, keys: Keys) -> tuple[np.ndarray, np.ndarray]:
+        """(U,) masks of training and validation. Enough isolated units are left over for any salt's hidden split."""
+        everything = np.ones(len(self.strata), bool)
+        val = self._draw(sizes.val, everything, self.isolated, keys("val"))
+        reserve = self._draw(sizes.hidden, everything, self.isolated & ~val, keys("reserve"))
+        return self._draw(sizes.train, everything, ~val & ~reserve, keys("train")), val
+
+    def draw_hidden(self, size: int, public: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        return self._draw(size, public, self.isolated & ~public, keys)
+
+    def _draw(self, size: int, like: np.ndarray, available: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """`size` available units, spread over the strata as the units in `like` are."""
+        count = self.strata.max() + 1
+        room = np.bincount(self.strata[available], minlength=count)
+        wanted = quotas(size, np.bincount(self.strata[like], minlength=count), room)
+        queue = np.flatnonzero(available)
+        queue = queue[np.lexsort((keys[queue], self.strata[queue]))]
+        place = np.arange(len(queue)) - (np.cumsum(room) - room)[self.strata[queue]]
+        drawn = np.zeros(len(self.strata), bool)
+        drawn[queue[place < wanted[self.strata[queue]]]] = True
+        return drawn
+
+
+def quotas(size: int, weights: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Whole shares of `size` in proportion to `weights`, by largest remainder, none beyond its `room`."""
+    if room.sum() < size:
+        raise ValueError(f"{size} units were asked of {room.sum()}.")
+    total = weights.sum()
+    shares = np.minimum(size * weights // total, room)
+    while (short := size - shares.sum()) > 0:
+        # Those furthest below their exact share go first; then the larger stratum; then the name.
+        order = np.lexsort((-weights, shares * total - size * weights))
+        shares[order[shares[order] < room[order]][:short]] += 1
+    return shares

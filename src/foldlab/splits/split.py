@@ -1,0 +1,208 @@
+"""`foldlab split`: a pool of chains to a hash-locked benchmark and its private folder."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, read_bytes
+from foldlab.base.progress import log
+from foldlab.base.settings import Settings
+from foldlab.data.classifications import read_domain_classes
+from foldlab.splits import searchers
+from foldlab.splits.alignment_rows import write_split_data
+from foldlab.splits.allocation import draw_key
+from foldlab.splits.balance import field_counts
+from foldlab.splits.homology import COVERAGE, IDENTITY, Searcher
+from foldlab.splits.pool import Pool, find_clusters, make_pool, mark_isolated, read_clusters
+from foldlab.splits.salt import settle_salt
+from foldlab.splits.sources import Source, open_source
+from foldlab.splits.stored import BENCHMARK, POOL, PRIVATE, data_path, lock_split, splits_fingerprint
+
+
+class SplitSettings(Settings):
+    train: int | None = Field(None, ge=1)
+    """By default, every unit that is not held out or spare."""
+    val: int | None = Field(None, ge=1)
+    hidden: int | None = Field(None, ge=0)
+    """By default each is a tenth of the units, and at most 1,000."""
+    spare: int | None = Field(None, ge=0)
+    """Units in no split, which give the salt a choice. By default, as many as are hidden."""
+    seed: int = 0
+    protocol: Literal["strict", "paper"] = "strict"
+    homology: searchers.Choice = "auto"
+    classifications: tuple[Path, ...] = ()
+    clusters: Path | None = None
+    exclude: tuple[Path, ...] = ()
+    data: Path | None = None
+    """The data set that holds the drawn chains, when the source is a chain cache."""
+    salt_file: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The chains of each split, and those of the units outside the public splits, hidden or not."""
+
+    splits: dict[str, Pool]
+    outside: Pool
+
+
+def make_split(
+    source: StrPath, out: StrPath, private: StrPath, settings: SplitSettings | None = None, force: bool = False
+) -> dict[str, Any]:
+    """Split a data set or a chain cache, and return the public lock. Nothing in `out` depends on the salt."""
+    out, private, settings = Path(out), Path(private), settings or SplitSettings()
+    if private.resolve().is_relative_to(out.resolve()):
+        raise UserError(f"The private folder {private} must lie outside {out}, which is meant to be shared.")
+    chains = open_source(Path(source), settings.data, settings.exclude)
+    for written in (out / "data", private / "data"):
+        if chains.data and chains.data.folder.resolve().is_relative_to(written.resolve()):
+            raise UserError(f"The split would write over its own source, {chains.data.folder}. Choose another folder.")
+    searcher = searchers.for_pool(settings.homology, len({chain.sequence for chain in chains.chains}))
+    plan = _plan(chains, settings, searcher)
+    with BENCHMARK.claim(out, plan, force):
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        salt_hash = settle_salt(private, settings.salt_file)
+        with PRIVATE.claim(private, plan | {"salt": salt_hash}, force, reopen=True):
+            saved = private / "work" / POOL
+            pool = Pool.read(saved) if saved.exists() else _build_pool(chains, settings, searcher)
+            draw = draw_splits(pool, settings, salt_hash)
+            _require_data(chains, draw)
+            # Saved only now: after a refusal, the corrected command must not meet unfinished work.
+            pool.write(saved)
+            lock = _write_public(out, chains, pool, draw, settings, searcher)
+            _write_private(
+                private, chains, pool, draw, {"salt_sha256": salt_hash, "benchmark_fingerprint": lock["fingerprint"]}
+            )
+            lock = BENCHMARK.finish(out, lock)
+            shutil.rmtree(private / "work")
+            return lock
+
+
+def draw_splits(pool: Pool, settings: SplitSettings, salt_hash: str) -> Draw:
+    """The public splits come first, from the seed alone; the hidden one afterwards, from the salt."""
+    chains, units = pool.representatives, pool.units
+
+    def keys(tag: str) -> np.ndarray:
+        named = zip(chains.strata, chains["id"], strict=True)
+        return np.array([draw_key(settings.seed, f"{tag}:{stratum}", id_) for stratum, id_ in named], np.uint64)
+
+    sizes = units.resolve_sizes(settings.train, settings.val, settings.hidden, settings.spare)
+    train, val = units.draw_public(sizes, keys)
+    hidden = units.draw_hidden(sizes.hidden, train | val, keys(f"hidden_val_fixed_public:{salt_hash}"))
+    splits = {"train": chains.where(train), "val": chains.where(val), "hidden": chains.where(hidden)}
+    return Draw(splits, chains.where(~train & ~val))
+
+
+def _plan(source: Source, settings: SplitSettings, searcher: Searcher) -> dict[str, Any]:
+    return settings.model_dump(include={"train", "val", "hidden", "spare", "seed", "protocol"}) | {
+        "source": source.digest(),
+        "data": source.data.fingerprint if source.data else None,
+        "homology": searcher.describe(),
+        "classifications": sorted(map(_file_hash, settings.classifications)),
+        "clusters": _file_hash(settings.clusters) if settings.clusters else None,
+    }
+
+
+def _file_hash(path: Path) -> str:
+    return hashlib.sha256(read_bytes(path)).hexdigest()
+
+
+def _build_pool(source: Source, settings: SplitSettings, searcher: Searcher) -> Pool:
+    classes = read_domain_classes(settings.classifications)
+    if settings.clusters:
+        clusters = read_clusters(settings.clusters, source.chains)
+    else:
+        log.info(f"Clustering {len(source.chains):,} chains with {searcher.describe()}.")
+        clusters = find_clusters(source.chains, searcher)
+    pool = make_pool(source.chains, clusters, classes, settings.seed)
+    if settings.protocol == "strict":
+        log.info(f"Searching {len(pool.representatives):,} units against each other.")
+        pool = mark_isolated(pool, searcher)
+    return pool
+
+
+def _require_data(source: Source, draw: Draw) -> None:
+    if source.data is None:
+        return
+    stored = source.data.chains
+    drawn = [pair for chains in draw.splits.values() for pair in zip(chains["id"], chains["sequence"], strict=True)]
+    if lacking := [id_ for id_, sequence in drawn if id_ not in stored or stored[id_].sequence != sequence]:
+        raise UserError(
+            f"{source.data.folder} lacks {len(lacking)} of the drawn chains, or has another sequence for them, such as "
+            f"{lacking[0]}. Pull and build them, or draw again with --exclude {source.data.folder / 'ledger.tsv'}."
+        )
+
+
+def _write_public(
+    out: Path, source: Source, pool: Pool, draw: Draw, settings: SplitSettings, searcher: Searcher
+) -> dict[str, Any]:
+    train, val = (draw.splits[name]["id"].tolist() for name in ("train", "val"))
+    fingerprints, row_filter = dict.fromkeys(("train", "val")), None
+    if source.data:
+        # Every unit that any salt could hide, so that the missing rows say nothing of which were.
+        held_out = sorted([*draw.splits["val"]["sequence"], *draw.outside["sequence"]])
+        rows = sum(source.data.msa_rows(id_) - 1 for id_ in train)
+        row_searcher = (
+            searchers.for_pairs(settings.homology, rows * len(held_out)) if settings.protocol == "strict" else None
+        )
+        if row_searcher:
+            log.info(
+                f"Searching {rows:,} training alignment rows for held-out sequences with {row_searcher.describe()}."
+            )
+        written = write_split_data(source.data, train, data_path(out, "train"), held_out, row_searcher)
+        fingerprints = {
+            "train": written["fingerprint"],
+            "val": write_split_data(source.data, val, data_path(out, "val"))["fingerprint"],
+        }
+        if row_searcher:
+            row_filter = {
+                "program": row_searcher.describe(),
+                "rows": rows,
+                "dropped": written["alignment_rows_dropped"],
+            }
+    pool.where(~pool.has("unit", draw.outside["id"])).write(out / POOL)
+    splits = {name: lock_split(out, name, ids, fingerprints[name]) for name, ids in (("train", train), ("val", val))}
+    return {
+        "fingerprint": splits_fingerprint(splits),
+        "protocol": settings.protocol,
+        "seed": settings.seed,
+        "splits": splits,
+        "hidden_chains": len(draw.splits["hidden"]),
+        "pool": {
+            "chains": len(pool),
+            "clusters": len(set(pool["cluster"])),
+            "units": len(pool.representatives),
+            "isolated_units": int(pool.units.isolated.sum()),
+            "excluded": source.excluded,
+        },
+        "homology": {
+            "searcher": searcher.name,
+            "program": searcher.describe(),
+            "identity": IDENTITY,
+            "coverage": COVERAGE,
+            "given_clusters_sha256": _file_hash(settings.clusters) if settings.clusters else None,
+        },
+        "alignment_row_filter": row_filter,
+        "strata": {
+            "train": field_counts(draw.splits["train"]),
+            "val": field_counts(draw.splits["val"]),
+            "pool": field_counts(pool.representatives),
+        },
+    }
+
+
+def _write_private(private: Path, source: Source, pool: Pool, draw: Draw, lock: dict[str, Any]) -> None:
+    hidden: Sequence[str] = draw.splits["hidden"]["id"].tolist()
+    fingerprint = (
+        write_split_data(source.data, hidden, data_path(private, "hidden"))["fingerprint"] if source.data else None
+    )
+    pool.where(pool.has("unit", draw.outside["id"])).write(private / POOL)
+    splits = {"hidden": lock_split(private, "hidden", hidden, fingerprint)}
+    PRIVATE.finish(private, lock | {"splits": splits, "strata": {"hidden": field_counts(draw.splits["hidden"])}})

@@ -1,0 +1,91 @@
+"""A benchmark on disk: the public folder, and the private one with the hidden split."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath
+from foldlab.base.folders import FolderFormat
+from foldlab.data.manifests import manifest_hash, read_manifest, write_manifest
+from foldlab.data.store import Dataset
+
+POOL = "pool.parquet"
+BENCHMARK = FolderFormat("benchmark", 1, "benchmark.json", ("manifests", "data", POOL))
+PRIVATE = FolderFormat("private folder", 1, "private.json", ("manifests", "data", POOL, "work"))
+
+
+class _SplitFolder:
+    def __init__(self, folder: StrPath, stored_as: FolderFormat) -> None:
+        self.folder = Path(folder)
+        self.lock = stored_as.read(self.folder)
+
+    def ids(self, split: str) -> list[str]:
+        """The manifest, checked against the lock."""
+        path = manifest_path(self.folder, split)
+        ids = read_manifest(path)
+        if manifest_hash(ids) != self.lock["splits"][split]["manifest_sha256"]:
+            raise UserError(f"{path} does not match its hash in the lock. Restore it, or split again.")
+        return ids
+
+    def data(self, split: str) -> Dataset:
+        """The split's chains, checked against the lock."""
+        expected = self.lock["splits"][split]["data_fingerprint"]
+        if expected is None:
+            raise UserError(
+                f"{self.folder} has manifests only. Build their chains, then repeat `foldlab split` with --data."
+            )
+        dataset = Dataset(data_path(self.folder, split))
+        if dataset.fingerprint != expected or dataset.ids != sorted(self.ids(split)):
+            raise UserError(f"{dataset.folder} is not the data that the lock of {self.folder} names. Restore it.")
+        return dataset
+
+
+class Benchmark(_SplitFolder):
+    """The splits `train` and `val`."""
+
+    def __init__(self, folder: StrPath) -> None:
+        super().__init__(folder, BENCHMARK)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return splits_fingerprint(self.lock["splits"])
+
+
+class PrivateFolder(_SplitFolder):
+    """The split `hidden`."""
+
+    def __init__(self, folder: StrPath, benchmark: Benchmark) -> None:
+        super().__init__(folder, PRIVATE)
+        if self.lock["benchmark_fingerprint"] != benchmark.fingerprint:
+            raise UserError(f"{folder} belongs to another benchmark than {benchmark.folder}.")
+
+
+def manifest_path(folder: Path, split: str) -> Path:
+    return folder / "manifests" / f"{split}.txt"
+
+
+def data_path(folder: Path, split: str) -> Path:
+    return folder / "data" / split
+
+
+def lock_split(folder: Path, split: str, ids: Sequence[str], data_fingerprint: str | None) -> dict[str, Any]:
+    """Write a manifest, and return its entry in the lock."""
+    write_manifest(manifest_path(folder, split), ids)
+    return {"chains": len(ids), "manifest_sha256": manifest_hash(ids), "data_fingerprint": data_fingerprint}
+
+
+def splits_fingerprint(splits: dict[str, dict[str, Any]]) -> str:
+    """Of the arrays in each split, so the same data has the same fingerprint by whatever route it came."""
+    lines = (
+        f"{name}\t{split['data_fingerprint'] or split['manifest_sha256']}\n" for name, split in sorted(splits.items())
+    )
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def strata_counts(benchmark: Benchmark, private: PrivateFolder | None) -> dict[str, Any]:
+    """Each split's chains, and the pool's units, by field and bucket."""
+    counts = benchmark.lock["strata"] | (private.lock["strata"] if private and benchmark.lock["hidden_chains"] else {})
+    return {name: counts[name] for name in ("train", "val", "hidden", "pool") if name in counts}

@@ -1,0 +1,90 @@
+"""The device that this process computes on, and its peers under torchrun."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from foldlab.base.errors import UserError
+
+Item = TypeVar("Item")
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's names for mallopt
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, item: Item) -> list[Item]:
+        """Every process's item, for every process. It also makes them wait for each other."""
+        items = [item] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(items, item)
+        return items
+
+    def describe(self) -> str:
+        name = (
+            torch.cuda.get_device_name(self.device)
+            if self.device.type == "cuda"
+            else f"CPU, {torch.get_num_threads()} threads"
+        )
+        return name if self.size == 1 else f"{self.size} × {name}"
+
+    def place(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The batch on the device. From pinned memory the copy does not make the host wait."""
+        if self.device.type == "cpu":
+            return batch
+        return {
+            key: value.pin_memory().to(self.device, non_blocking=True) if isinstance(value, torch.Tensor) else value
+            for key, value in batch.items()
+        }
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is this process's GPU if there is one, and otherwise the CPU."""
+    kind, _, index = name.lower().partition(":")
+    if kind not in ("auto", "cpu", "cuda") or (index and not index.isdigit()):
+        raise UserError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
+        _keep_freed_memory()
+        return torch.device("cpu")
+    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    if number >= torch.cuda.device_count():
+        raise UserError(
+            f"PyTorch sees {torch.cuda.device_count()} GPUs, so there is no cuda:{number}. Pass --device cpu."
+        )
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
+
+
+@contextmanager
+def join_world(device_name: str) -> Iterator[World]:
+    device = pick_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield World(device)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield World(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and faulting it in again can cost more than using it."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_MMAP_MAX, 0)
+        library.mallopt(_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,49 @@
+"""Which example comes when. Everything here is a function of the seed and the sample's index."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from foldlab.base.workers import chunks
+
+_ORDER, _SAMPLE, _GLOBAL = range(3)
+
+
+@dataclass(frozen=True)
+class Sample:
+    item: int
+    """The example's place in the training set."""
+    seed: int
+    """For its crop, its rows and whatever else is drawn for it."""
+
+
+def micro_batches(seed: int, indices: range, lengths: Sequence[int], size: int) -> list[Sequence[Sample]]:
+    """One step's samples, grouped by length so that little is padding. Each epoch visits every example once."""
+    samples = []
+    for index in indices:
+        epoch, place = divmod(index, len(lengths))
+        samples.append(Sample(int(_epoch_order(seed, epoch, len(lengths))[place]), _derive(seed, _SAMPLE, index)))
+    return chunks(sorted(samples, key=lambda sample: -lengths[sample.item]), size)
+
+
+def seed_globals(seed: int) -> None:
+    """For code that draws from the global generators, such as initialisation and dropout."""
+    derived = _derive(seed, _GLOBAL, 0)
+    random.seed(derived)
+    np.random.seed(derived)
+    torch.default_generator.manual_seed(derived)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(derived)
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, _ORDER, epoch]).permutation(count)
+
+
+def _derive(seed: int, purpose: int, index: int) -> int:
+    return int(np.random.SeedSequence([seed, purpose, index]).generate_state(1)[0])
