@@ -10,8 +10,10 @@ from torch import nn
 from foldlab.base.errors import UserError
 from foldlab.benchmark.batches import prediction_batch
 from foldlab.benchmark.recipes import Recipe
+from foldlab.benchmark.results import RUN, Run
 from foldlab.benchmark.submission import Hooks
 from foldlab.data.example import Arrays
+from foldlab.training.checkpoints import load_weights
 from foldlab.training.devices import World
 from foldlab.training.samples import seed_globals
 
@@ -37,6 +39,25 @@ class Predictor:
         hooks = Hooks.load(recipe)
         seed_globals(recipe.runner.seed)
         return cls(recipe, hooks, hooks.build_model(recipe.config).to(world.device), world)
+
+    @classmethod
+    def of_run(cls, run: Run, world: World, trusted: bool = False) -> Self:
+        """With a finished run's last weights, and the code that trained them."""
+        result = run.result
+        recipe = Recipe(
+            result["name"], (run.folder.resolve() / (result["submission"] or RUN.summary)).resolve(), result["recipe"]
+        )
+        if result.get("sealed") and not trusted:
+            raise UserError(
+                f"{run.folder} ran sealed, and its code would now run unsealed. Pass --trusted if you trust it."
+            )
+        if recipe.code_hash() != result["code_sha256"]:
+            raise UserError(
+                f"The code in {recipe.folder} is not what trained {run.folder}. Restore it, or train again."
+            )
+        predictor = cls.build(recipe, world)
+        load_weights(predictor.model, run.final_weights)
+        return predictor
 
     @property
     def parameters(self) -> int:

@@ -96,6 +96,10 @@ class Run:
             raise UserError(f"{self.folder} was trained on other data than {folder}.")
         return benchmark
 
+    @property
+    def final_weights(self) -> Path:
+        return self.folder / self.result["weights"]
+
     def chain_scores(self, checkpoint: int = -1) -> ChainScores:
         """On public validation, at a place in the curve."""
         return dict(read_json(scores_path(self.folder, self.result["val"]["curve"][checkpoint]["step"])))

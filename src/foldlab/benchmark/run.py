@@ -118,6 +118,7 @@ def _run(
                 "device": world.describe(),
                 "devices": world.size,
                 "foldlab_version": __version__,
+                "weights": weights_path(Path(), plan.steps).as_posix(),
                 "benchmark": os.path.relpath(benchmark.folder.resolve(), out.resolve()),
                 "submission": None if recipe.is_built_in else os.path.relpath(recipe.file, out.resolve()),
                 **identity,

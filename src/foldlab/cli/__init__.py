@@ -7,7 +7,7 @@ import typer
 
 from foldlab import __version__
 from foldlab.base.errors import Stopped, UserError
-from foldlab.cli import data, demo, runs, score, splits
+from foldlab.cli import data, demo, predict, runs, score, splits
 from foldlab.cli.output import start_logging
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, splits.split, runs.train, runs.submit, runs.report, score.score):
+for command in (demo.demo, splits.split, runs.train, runs.submit, runs.report, predict.predict, score.score):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_text, split_name
-from foldlab.structure.residues import GAP, TOKEN_OF_BYTE, to_letters
+from foldlab.structure.residues import GAP, TOKEN_OF_BYTE, to_letters, to_tokens
 
-EXTENSIONS = (".a3m", ".a2m", ".sto", ".stk", ".stockholm", ".aln", ".fasta", ".fa", ".afa", ".faa", ".fas")
+FASTA_EXTENSIONS = (".fasta", ".fa", ".faa", ".fas")
+EXTENSIONS = (".a3m", ".a2m", ".sto", ".stk", ".stockholm", ".aln", ".afa", *FASTA_EXTENSIONS)
 MAX_ROWS = 2048
 """How many of a file's rows are taken, as in the official data."""
 
@@ -55,7 +56,7 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     if _COLABFOLD_COMPLEX.match(text):
         raise UserError(f"{path} is ColabFold's alignment of a complex. Give one alignment for each chain.")
     is_fasta = re.search(r"^[ \t]*>", text, re.MULTILINE) and not text.upper().startswith("# STOCKHOLM")
-    records = list(islice(fasta_records(text, path) if is_fasta else _line_records(text), max_rows))
+    records = list(islice(_fasta_records(text, path) if is_fasta else _line_records(text), max_rows))
     if not records or not records[0][1].strip("-."):
         raise UserError(f"{path} holds no query sequence.")
     rows = [_checked_row(record, number, path) for number, record in enumerate(records, 1)]
@@ -68,7 +69,21 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     return _tabulate(rows, [name for name, _ in records], path)
 
 
-def fasta_records(text: str, path: Path) -> Iterator[Record]:
+def read_queries(path: Path) -> list[tuple[str, Alignment]]:
+    """Each record of a FASTA file without gaps, by its own name; any other alignment whole, by the file's."""
+    stem, extension = split_name(path)
+    records = list(_fasta_records(read_text(path), path)) if extension in FASTA_EXTENSIONS else []
+    if not records or any("-" in sequence or "." in sequence for _, sequence in records):
+        return [(stem, read_alignment(path))]
+    queries = []
+    for number, (name, sequence) in enumerate(records, 1):
+        if not _checked_row((name, sequence), number, path):
+            raise UserError(f"{path}, record {number} ({name}) has no sequence.")
+        queries.append((name, Alignment.of_sequence(to_tokens(sequence))))
+    return queries
+
+
+def _fasta_records(text: str, path: Path) -> Iterator[Record]:
     """Names and sequences, less comments and HH-suite's annotation records."""
     preamble, *entries = re.split(r"\n[ \t]*>", "\n" + text)
     if stray := [line for line in preamble.split("\n") if line.strip() and line.lstrip()[0] not in "#;"]:

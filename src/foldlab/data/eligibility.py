@@ -5,7 +5,7 @@ from pydantic import Field
 
 from foldlab.base.settings import Settings
 from foldlab.data.alignments import Alignment
-from foldlab.data.example import ChainInfo, Example
+from foldlab.data.example import ChainInfo, Example, alignment_features
 from foldlab.data.projection import count_matches, place_residues
 from foldlab.structure.names import chain_id, normal_name, pdb_entry
 from foldlab.structure.pairing import transfer_atoms
@@ -67,12 +67,7 @@ def make_example(structure: Structure, chain: Chain, alignment: Alignment, gates
     positions, mask = transfer_atoms(chain, query, pairs)
     if (resolved := int(mask[:, CA].sum())) < MIN_RESOLVED_CA:
         raise Excluded("too_few_ca", f"{resolved} resolved CA atoms, fewer than {MIN_RESOLVED_CA}")
-    features = {
-        "aatype": query,
-        "msa": alignment.msa,
-        "deletions": alignment.deletions,
-        "residue_index": np.arange(len(query)),
-        "between_segment_residues": np.zeros(len(query), np.int32),
+    features = alignment_features(alignment) | {
         "projection_seq_identity": np.array(matches / len(pairs)),
         "projection_alignment_coverage": np.array(len(pairs) / len(query)),
         "projection_aligned_fraction": np.array(len(pairs) / longer),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldlab.data.alignments import Alignment
 from foldlab.structure.residues import CA
 
 Arrays = dict[str, np.ndarray]
@@ -51,6 +52,18 @@ class Example:
 def chain_stem(chain_id: str) -> str:
     """The official file name of a chain, which survives a file system that ignores case."""
     return f"chain_{chain_id.encode().hex()}"
+
+
+def alignment_features(alignment: Alignment) -> Arrays:
+    """What a model reads."""
+    length = alignment.msa.shape[1]
+    return {
+        "aatype": alignment.msa[0],
+        "msa": alignment.msa,
+        "deletions": alignment.deletions,
+        "residue_index": np.arange(length),
+        "between_segment_residues": np.zeros(length, np.int32),
+    }
 
 
 def with_templates(features: Arrays) -> Arrays:

@@ -8,7 +8,6 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from foldlab.folding.losses import loss_terms
 from foldlab.folding.network import AlphaFold, Batch
-from foldlab.folding.profiles import PROFILES
 from foldlab.folding.protocol import FINE_TUNING_TERMS, Protocol
 from foldlab.training.averaging import Averaged
 
@@ -31,7 +30,7 @@ def check_config(cfg: Config) -> Config:
 
 def build_model(cfg: Config) -> Averaged:
     settings = _protocol(cfg).model
-    return Averaged(AlphaFold(PROFILES[settings.profile], settings.msa, settings.cycles > 1), settings.average_decay)
+    return Averaged(AlphaFold(settings), settings.average_decay)
 
 
 def build_optimizer(cfg: Config, model: Averaged) -> torch.optim.Optimizer:

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.layers import Linear, key_bias
+from foldlab.folding.cpu import attention as cpu_attention
+from foldlab.folding.cpu.threads import applies
+from foldlab.folding.layers import LayerNorm, Linear, by_rows, gated, hide_keys
 
 
 def attend(projected: Tensor, bias: Tensor | None) -> Tensor:
@@ -13,9 +15,19 @@ def attend(projected: Tensor, bias: Tensor | None) -> Tensor:
     `projected` is (B, R, L, 3, H, D): queries, keys and values. `bias` broadcasts to (B, H, L, L) and is shared
     by the rows. Returns (B, R, L, H, D).
     """
-    query, key, value = projected.permute(3, 0, 1, 4, 2, 5)
-    bias = None if bias is None else bias[:, None].to(query.dtype)
-    return F.scaled_dot_product_attention(query, key, value, bias).transpose(2, 3)
+    if applies(projected) and projected.shape[-1] in cpu_attention.WIDTHS:
+        return cpu_attention.attend(projected, bias)
+    return plain_attend(projected, bias)
+
+
+def plain_attend(projected: Tensor, bias: Tensor | None) -> Tensor:
+    batch, _, length, _, heads, _ = projected.shape
+    # The fused kernels want four axes. With the rows first, the bias broadcasts along them without a copy.
+    query, key, value = projected.permute(3, 1, 0, 4, 2, 5).flatten(2, 3)
+    if bias is not None:
+        bias = bias.to(query.dtype).expand(batch, heads, length, length).flatten(0, 1)[None].contiguous()
+    attended = F.scaled_dot_product_attention(query, key, value, bias)
+    return attended.unflatten(1, (batch, heads)).permute(1, 0, 3, 2, 4)
 
 
 class GatedAttention(nn.Module):
@@ -29,8 +41,11 @@ class GatedAttention(nn.Module):
         self.output = Linear(heads * width, channels, "zero")
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        return by_rows(lambda rows: self._attend(rows, bias), x)
+
+    def _attend(self, x: Tensor, bias: Tensor | None) -> Tensor:
         attended = attend(self.project(x).unflatten(-1, (3, self.heads, -1)), bias)
-        return self.output(attended.flatten(-2) * self.gate(x).sigmoid_())
+        return self.output(gated(attended.flatten(-2), self.gate(x)))
 
 
 class GlobalAttention(nn.Module):
@@ -39,7 +54,7 @@ class GlobalAttention(nn.Module):
     def __init__(self, channels: int, heads: int, width: int) -> None:
         super().__init__()
         self.heads = heads
-        self.norm = nn.LayerNorm(channels)
+        self.norm = LayerNorm(channels)
         self.query = Linear(channels, heads * width, "glorot", bias=False)
         self.key_value = Linear(channels, width, "glorot", "glorot", bias=False)
         self.gate = Linear(channels, heads * width, "gate")
@@ -50,11 +65,9 @@ class GlobalAttention(nn.Module):
         mean = x.mean(1) if rows is None else (x * row_shares(rows)).sum(1)
         query = self.query(mean).unflatten(-1, (self.heads, -1))
         key, value = self.key_value(x).transpose(1, 2).chunk(2, -1)
-        logits = query @ key.mT * key.shape[-1] ** -0.5
-        if (bias := key_bias(rows)) is not None:
-            logits = logits + bias
+        logits = hide_keys(query @ key.mT * key.shape[-1] ** -0.5, rows)
         attended = torch.softmax(logits, -1).to(value.dtype) @ value
-        return self.output(attended.flatten(-2)[:, None] * self.gate(x).sigmoid_())
+        return self.output(gated(attended.flatten(-2)[:, None], self.gate(x)))
 
 
 def row_shares(rows: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.layers import Linear
+from foldlab.folding.layers import LayerNorm, Linear
 from foldlab.folding.msa_features import CLUSTER_FEATURES
 from foldlab.folding.profiles import Profile
 from foldlab.structure.residues import UNKNOWN
@@ -57,8 +57,8 @@ class RecyclingEmbedder(nn.Module):
 
     def __init__(self, size: Profile) -> None:
         super().__init__()
-        self.query_norm = nn.LayerNorm(size.msa)
-        self.pair_norm = nn.LayerNorm(size.pair)
+        self.query_norm = LayerNorm(size.msa)
+        self.pair_norm = LayerNorm(size.pair)
         self.distance = OneHotLinear(_RECYCLE_BINS, size.pair)
 
     def forward(self, msa: Tensor, pair: Tensor, last: Recycled | None) -> tuple[Tensor, Tensor]:

@@ -7,14 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from foldlab.folding.attention import GatedAttention, GlobalAttention, row_shares
-from foldlab.folding.layers import Linear, Transition, key_bias, shared_dropout
+from foldlab.folding.layers import (
+    LayerNorm,
+    Linear,
+    Transition,
+    by_rows,
+    channels_first,
+    channels_last,
+    gated,
+    hide_keys,
+    key_bias,
+    shared_dropout,
+)
 from foldlab.folding.profiles import Profile
-
-
-def _pair_logits(bias: Tensor, residues: Tensor | None) -> Tensor:
-    """(B, L, L, H) to (B, H, L, L), with padded keys hidden."""
-    hidden = key_bias(residues)
-    return bias.permute(0, 3, 1, 2) if hidden is None else bias.permute(0, 3, 1, 2) + hidden
 
 
 class RowAttention(nn.Module):
@@ -22,13 +27,15 @@ class RowAttention(nn.Module):
 
     def __init__(self, channels: int, pair: int, heads: int, width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(channels)
-        self.pair_norm = nn.LayerNorm(pair, bias=False)  # A softmax would cancel the bias.
+        self.norm = LayerNorm(channels)
+        self.pair_norm = LayerNorm(pair, bias=False)  # A softmax would cancel the bias.
         self.pair_bias = Linear(pair, heads, bias=False)
         self.attention = GatedAttention(channels, heads, width)
 
     def forward(self, msa: Tensor, pair: Tensor, residues: Tensor | None) -> Tensor:
-        return self.attention(self.norm(msa), _pair_logits(self.pair_bias(self.pair_norm(pair)), residues))
+        return self.attention(
+            self.norm(msa), hide_keys(self.pair_bias(self.pair_norm(pair)).permute(0, 3, 1, 2), residues)
+        )
 
 
 class ColumnAttention(nn.Module):
@@ -36,7 +43,7 @@ class ColumnAttention(nn.Module):
 
     def __init__(self, channels: int, heads: int, width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(channels)
+        self.norm = LayerNorm(channels)
         self.attention = GatedAttention(channels, heads, width)
 
     def forward(self, msa: Tensor, rows: Tensor | None) -> Tensor:
@@ -48,14 +55,20 @@ class OuterProductMean(nn.Module):
 
     def __init__(self, channels: int, width: int, pair: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(channels)
+        self.norm = LayerNorm(channels)
         self.project = Linear(channels, width, "lecun", "lecun")
         self.output = Linear(width * width, pair, "zero")
 
-    def forward(self, msa: Tensor, rows: Tensor | None) -> Tensor:
+    def forward(self, msa: Tensor, pair: Tensor, rows: Tensor | None) -> Tensor:
+        """The pair only sets the size of the chunks."""
         left, right = self.project(self.norm(msa)).chunk(2, -1)
         left = left / msa.shape[1] if rows is None else left * row_shares(rows).to(left.dtype)
-        return self.output(torch.einsum("bnic,bnjd->bijcd", left, right).flatten(-2))
+        right = right.contiguous()
+
+        def project(_: Tensor, part: Tensor) -> Tensor:
+            return self.output(torch.einsum("binc,bnjd->bijcd", part, right).flatten(-2))
+
+        return by_rows(project, pair, left.transpose(1, 2))
 
 
 class TriangleMultiplication(nn.Module):
@@ -64,20 +77,24 @@ class TriangleMultiplication(nn.Module):
     def __init__(self, pair: int, width: int, outgoing: bool) -> None:
         super().__init__()
         self.outgoing = outgoing
-        self.norm = nn.LayerNorm(pair)
-        self.edges = Linear(pair, 2 * width, "lecun", "gate")
-        self.product_norm = nn.LayerNorm(width)
+        self.norm = LayerNorm(pair)
+        self.edges, self.edge_gates = Linear(pair, width, "lecun", "lecun"), Linear(pair, width, "gate", "gate")
+        self.product_norm = LayerNorm(width)
         self.gate = Linear(pair, pair, "gate")
         self.output = Linear(width, pair, "zero")
 
     def forward(self, pair: Tensor, residues: Tensor | None) -> Tensor:
         x = self.norm(pair)
-        edges = nn.functional.glu(self.edges(x))
+        edges = channels_first(by_rows(lambda part: gated(self.edges(part), self.edge_gates(part)), x))
         if residues is not None:
-            edges = edges * (residues[:, :, None, None] & residues[:, None, :, None])
-        left, right = edges.permute(0, 3, 1, 2).contiguous().chunk(2, 1)
+            edges = edges * (residues[:, None, :, None] & residues[:, None, None])
+        left, right = edges.chunk(2, 1)
         product = left @ right.mT if self.outgoing else left.mT @ right
-        return self.output(self.product_norm(product.permute(0, 2, 3, 1))) * self.gate(x).sigmoid_()
+        del edges, left, right
+        return by_rows(self._project, channels_last(product), x)
+
+    def _project(self, product: Tensor, x: Tensor) -> Tensor:
+        return gated(self.output(self.product_norm(product)), self.gate(x))
 
 
 class TriangleAttention(nn.Module):
@@ -85,13 +102,13 @@ class TriangleAttention(nn.Module):
 
     def __init__(self, pair: int, heads: int, width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(pair)
+        self.norm = LayerNorm(pair)
         self.bias = Linear(pair, heads, bias=False)
         self.attention = GatedAttention(pair, heads, width)
 
     def forward(self, pair: Tensor, residues: Tensor | None) -> Tensor:
         x = self.norm(pair)
-        return self.attention(x, _pair_logits(self.bias(x), residues))
+        return self.attention(x, hide_keys(self.bias(x).permute(0, 3, 1, 2), residues))
 
 
 class EvoformerBlock(nn.Module):
@@ -118,7 +135,7 @@ class EvoformerBlock(nn.Module):
         msa = msa + dropped(self.row_attention(msa, pair, residues), self.size.msa_dropout)
         msa = msa + self.column_attention(msa, rows)
         msa = msa + self.msa_transition(msa)
-        pair = pair + self.outer_product(msa, rows)
+        pair = pair + self.outer_product(msa, pair, rows)
         pair = pair + dropped(self.outgoing(pair, residues))
         pair = pair + dropped(self.incoming(pair, residues))
         pair = pair + dropped(self.starting_node(pair, residues))

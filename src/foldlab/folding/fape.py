@@ -20,11 +20,12 @@ _AMBIGUOUS_FIRST = np.argsort(~_AMBIGUOUS, axis=1, kind="stable")[:, :4]
 def aligned_errors(frames: Tensor, points: Tensor, true_frames: Tensor, true_points: Tensor) -> Tensor:
     """(B, F, P): how far each of (B, P, 3) points is from its true place, seen from each of (B, F, 4, 4) frames."""
     model, true = invert(frames)[..., :3, :], invert(true_frames)[..., :3, :]
-    # Both changes of frame, and their difference, are one product.
-    maps = torch.cat([model[..., :3], -true[..., :3], model[..., 3:] - true[..., 3:]], -1)
-    stacked = torch.cat([points, true_points, torch.ones_like(points[..., :1])], -1)
-    offsets = (maps.flatten(1, 2) @ stacked.mT).unflatten(1, (-1, 3))
-    return (offsets.square().sum(2) + _EPSILON).sqrt()
+    # Both changes of frame and their difference are one linear map, so a squared error is a quadratic form, and all
+    # of them are one product. Its terms nearly cancel, which takes float64.
+    maps = torch.cat([model[..., :3], -true[..., :3], model[..., 3:] - true[..., 3:]], -1).double()
+    stacked = torch.cat([points, true_points, torch.ones_like(points[..., :1])], -1).double()
+    squares = (maps.mT @ maps).flatten(2) @ (stacked[..., None] * stacked[..., None, :]).flatten(2).mT
+    return (squares.to(points.dtype) + _EPSILON).sqrt()
 
 
 def fape(errors: Tensor, frame_mask: Tensor, point_mask: Tensor, clamped: Tensor | None = None) -> Tensor:

@@ -1,17 +1,27 @@
 """Linear layers with the supplement's initialisation (section 1.11.4), and the parts that many blocks share."""
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from foldlab.folding.cpu import gate as cpu_gate
+from foldlab.folding.cpu import norm as cpu_norm
+from foldlab.folding.cpu import transpose as cpu_transpose
+from foldlab.folding.cpu.threads import applies
+from foldlab.folding.cpu.vectors import LANES
+
 Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 
 MASKED = -1e9
 """Added to attention logits. It is finite, so a query with no key gives a number, which later masks ignore."""
+CHUNK_ELEMENTS, MIN_CHUNK_ROWS = 1 << 20, 32
 _TRUNCATED_NORMAL_STD = 0.87962566
+# Below these sizes a fast path costs more to start than it saves.
+_MIN_CONVOLUTION_WIDTH, _MIN_CONVOLUTION_WORK, _MIN_KERNEL_SIZE = 32, 1 << 23, 1 << 15
 
 
 class Linear(nn.Linear):
@@ -36,18 +46,72 @@ class Linear(nn.Linear):
     def reset_parameters(self) -> None:
         """The constructor does it."""
 
+    def forward(self, x: Tensor) -> Tensor:
+        narrowest, work = min(self.weight.shape), x.numel() * self.out_features
+        if applies(x) and narrowest >= _MIN_CONVOLUTION_WIDTH and work >= _MIN_CONVOLUTION_WORK:
+            # As a 1 × 1 convolution the product goes to oneDNN, which uses AVX-512 on AMD's processors as MKL does not.
+            image = x.reshape(1, 1, -1, self.in_features).permute(0, 3, 1, 2)
+            return F.conv2d(image, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).view(*x.shape[:-1], -1)
+        return super().forward(x)
+
+
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        if applies(x) and x.shape[-1] % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
+            return cpu_norm.layer_norm(x, self.weight, self.bias, self.eps)
+        return super().forward(x)
+
+
+def gated(x: Tensor, logits: Tensor) -> Tensor:
+    if applies(x) and x.shape == logits.shape and x.numel() % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
+        return cpu_gate.gated(x, logits)
+    return x * logits.sigmoid()
+
+
+def channels_first(x: Tensor) -> Tensor:
+    """(B, I, J, C) to (B, C, I, J), in memory too."""
+    return _transposed(x.flatten(1, 2)).unflatten(2, x.shape[1:3])
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return _transposed(x.flatten(2)).unflatten(1, x.shape[2:])
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return cpu_transpose.transposed(x) if applies(x) and x.numel() >= _MIN_KERNEL_SIZE else x.mT.contiguous()
+
+
+def by_rows(compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`compute` on inputs that share axis 1, in chunks along it when predicting, so that temporaries stay small."""
+    rows = inputs[0].shape[1]
+    step = max(MIN_CHUNK_ROWS, CHUNK_ELEMENTS // (inputs[0].numel() // rows))
+    if torch.is_grad_enabled() or torch.compiler.is_compiling() or rows < 2 * step:
+        return compute(*inputs)
+    out = None
+    for start in range(0, rows, step):
+        part = compute(*(x[:, start : start + step] for x in inputs))
+        out = part.new_empty(len(part), rows, *part.shape[2:]) if out is None else out
+        out[:, start : start + step] = part
+    assert out is not None
+    return out
+
 
 class Transition(nn.Module):
     """Algorithms 9 and 15."""
 
     def __init__(self, channels: int, factor: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(channels)
+        self.norm = LayerNorm(channels)
         self.widen = Linear(channels, factor * channels, "relu")
         self.narrow = Linear(factor * channels, channels, "zero")
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.narrow(self.widen(self.norm(x)).relu_())
+        return by_rows(self._transform, x)
+
+    def _transform(self, x: Tensor) -> Tensor:
+        hidden = self.widen(self.norm(x))
+        # In place it saves memory in prediction, but under autograd a view's update costs copies.
+        return self.narrow(F.relu(hidden, inplace=not hidden.requires_grad))
 
 
 def shared_dropout(x: Tensor, rate: float, dim: int, training: bool) -> Tensor:
@@ -60,3 +124,8 @@ def shared_dropout(x: Tensor, rate: float, dim: int, training: bool) -> Tensor:
 def key_bias(mask: Tensor | None) -> Tensor | None:
     """(B, 1, 1, K) logits that hide the keys outside a (B, K) mask."""
     return None if mask is None else (~mask * MASKED)[:, None, None]
+
+
+def hide_keys(logits: Tensor, mask: Tensor | None) -> Tensor:
+    bias = key_bias(mask)
+    return logits if bias is None else logits + bias

@@ -9,7 +9,7 @@ from foldlab.folding.network import Batch, Outputs
 from foldlab.folding.violations import violation_loss
 from foldlab.geometry.frames import origins
 from foldlab.geometry.measuring import beta_carbons, group_frames, torsions
-from foldlab.geometry.tables import lookup
+from foldlab.geometry.tables import drop_unused, lookup
 from foldlab.structure.residues import ATOM_EXISTS, CA, UNKNOWN
 
 MIN_RESOLUTION, MAX_RESOLUTION = 0.1, 3.0
@@ -28,13 +28,15 @@ def loss_terms(heads: Heads, outputs: Outputs, batch: Batch, clamped: Tensor, fi
     trusted = (batch["resolution"] >= MIN_RESOLUTION) & (batch["resolution"] <= MAX_RESOLUTION)
 
     layer_errors = [aligned_errors(frames, origins(frames), backbone, origins(backbone)) for frames in folded.backbones]
-    atom_errors = aligned_errors(*(values.flatten(1, 2) for values in (folded.groups, folded.atoms, groups, true)))
+    frame_mask, model_frames, true_frames = drop_unused(group_mask, folded.groups, groups)
+    atom_mask, model_atoms, true_atoms = drop_unused(mask, folded.atoms, true)
+    atom_errors = aligned_errors(model_frames, model_atoms, true_frames, true_atoms)
     torsion, angle_norm = torsion_losses(folded.torsions, *torsions(true, mask, aatype), aatype, residues)
     terms = {
         "backbone_fape": torch.stack(
             [fape(errors, backbone_mask, backbone_mask, clamped) for errors in layer_errors]
         ).mean(0),
-        "all_atom_fape": fape(atom_errors, group_mask.flatten(1), mask.flatten(1)),
+        "all_atom_fape": fape(atom_errors, frame_mask, atom_mask),
         "torsion": torsion,
         "angle_norm": angle_norm,
         "distogram": heads.distogram_loss(outputs.pair, beta_carbons(true, aatype), beta_carbons(mask, aatype)),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional as F
 
 from foldlab.base.settings import Settings
 from foldlab.structure.residues import GAP, MASK, UNKNOWN
@@ -82,13 +81,11 @@ def msa_features(
     summary = _cluster_summary(
         centre_features, extra_features, deletions[:, centres], deletions[:, extra], mask[:, extra, 0]
     )
-    # The extra stack runs even without extra rows, on one masked row.
-    lacking = int(extra_features.shape[1] == 0)
     return MsaFeatures(
         clusters=torch.cat([centre_features, summary], -1),
         cluster_rows=mask[:, centres, 0],
-        extra=F.pad(extra_features, (0, 0, 0, 0, 0, lacking)),
-        extra_rows=F.pad(mask[:, extra, 0], (0, lacking)),
+        extra=extra_features,
+        extra_rows=mask[:, extra, 0],
         true_tokens=true_tokens,
         hidden=hidden,
     )

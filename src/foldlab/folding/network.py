@@ -1,17 +1,23 @@
 """AlphaFold2 without templates (Algorithms 2 and 31)."""
 
+import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
+from foldlab.base.settings import Settings
 from foldlab.folding.embedding import InputEmbedder, Recycled, RecyclingEmbedder
-from foldlab.folding.evoformer import EvoformerBlock
 from foldlab.folding.heads import Heads
 from foldlab.folding.layers import Linear
 from foldlab.folding.msa_features import EXTRA_FEATURES, MsaFeatures, MsaSettings, msa_features
-from foldlab.folding.profiles import Profile
+from foldlab.folding.profiles import PROFILES
+from foldlab.folding.stack import Stack, unless_full
 from foldlab.folding.structure_module import Folded, StructureModule
 from foldlab.geometry.measuring import beta_carbons
 from foldlab.structure.residues import UNKNOWN
@@ -30,51 +36,75 @@ class Outputs:
     plddt: Tensor
 
 
+class NetworkSettings(Settings):
+    profile: Literal["tiny", "medium", "full"] = "tiny"
+    cycles: int = Field(1, ge=1, le=64)
+    msa: MsaSettings = MsaSettings()
+    bfloat16: bool | None = None
+    """For the trunk; geometry and losses are always float32. By default on GPUs that have it."""
+    compile: bool | None = None
+    """Train with torch.compile. By default on a GPU, where Triton and a C compiler are installed."""
+
+    def uses_bfloat16(self, device: torch.device) -> bool:
+        if self.bfloat16 is None:
+            return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+        return self.bfloat16
+
+    def compiles(self, device: torch.device) -> bool:
+        return device.type == "cuda" and _has_gpu_compiler() if self.compile is None else self.compile
+
+
+@cache
+def _has_gpu_compiler() -> bool:
+    return bool(find_spec("triton") and shutil.which("cc")) and torch.cuda.get_device_capability()[0] >= 8
+
+
 class AlphaFold(nn.Module):
-    def __init__(self, size: Profile, msa: MsaSettings, recycles: bool) -> None:
+    def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.msa_settings = msa
+        self.settings, size = settings, PROFILES[settings.profile]
         self.embedder = InputEmbedder(size)
         # With one cycle it would only ever see zeros, and add a constant.
-        self.recycler = RecyclingEmbedder(size) if recycles else None
+        self.recycler = RecyclingEmbedder(size) if settings.cycles > 1 else None
         self.extra_embedder = Linear(EXTRA_FEATURES, size.extra)
-        self.extra_blocks = nn.ModuleList(EvoformerBlock(size, extra=True) for _ in range(size.extra_blocks))
-        self.blocks = nn.ModuleList(EvoformerBlock(size, extra=False) for _ in range(size.blocks))
+        self.extra_stack, self.evoformer = Stack(size, extra=True), Stack(size, extra=False)
         self.to_single = Linear(size.msa, size.single)
         self.structure_module = StructureModule(size)
         self.heads = Heads(size)
 
     def forward(self, batch: Batch, seeds: Tensor, cycles: int) -> Outputs:
         """Each cycle samples the alignment anew, from the examples' (B,) seeds. Only the last has a gradient."""
-        aatype, recycled = batch["aatype"].clamp(max=UNKNOWN), None
+        batch, recycled = batch | {"aatype": batch["aatype"].clamp(max=UNKNOWN)}, None
         for cycle in range(cycles - 1):
             with torch.no_grad():
-                last = self._cycle(batch, aatype, seeds, cycle, recycled)
-                recycled = Recycled(last.msa[:, 0].clone(), last.pair, beta_carbons(last.folded.atoms, aatype))
+                last = self._cycle(batch, seeds, cycle, recycled)
+                recycled = Recycled(last.msa[:, 0].clone(), last.pair, beta_carbons(last.folded.atoms, batch["aatype"]))
                 del last
-        return self._cycle(batch, aatype, seeds, cycles - 1, recycled)
+        return self._cycle(batch, seeds, cycles - 1, recycled)
 
-    def _cycle(self, batch: Batch, aatype: Tensor, seeds: Tensor, cycle: int, recycled: Recycled | None) -> Outputs:
-        features = msa_features(batch["msa"], batch["deletions"], batch["msa_mask"], seeds, cycle, self.msa_settings)
-        residues = _unless_full(batch["residue_mask"])
-        msa, pair = self.embedder(aatype, batch["between_segment_residues"], batch["residue_index"], features.clusters)
-        if self.recycler is not None:
-            msa, pair = self.recycler(msa, pair, recycled)
-        pair = _run(self.extra_blocks, self.extra_embedder(features.extra), pair, features.extra_rows, residues)[1]
-        msa, pair = _run(self.blocks, msa, pair, features.cluster_rows, residues)
-        folded = self.structure_module(self.to_single(msa[:, 0]), pair, aatype, residues)
+    def _cycle(self, batch: Batch, seeds: Tensor, cycle: int, recycled: Recycled | None) -> Outputs:
+        features = msa_features(batch["msa"], batch["deletions"], batch["msa_mask"], seeds, cycle, self.settings.msa)
+        in_bfloat16 = self.settings.uses_bfloat16(seeds.device)
+        with torch.autocast(seeds.device.type, torch.bfloat16) if in_bfloat16 else nullcontext():
+            msa, pair = self._trunk(batch, features, recycled)
+        msa, pair = msa.float(), pair.float()
+        folded = self.structure_module(
+            self.to_single(msa[:, 0]), pair, batch["aatype"], unless_full(batch["residue_mask"])
+        )
         return Outputs(features, msa, pair, folded, self.heads.plddt(folded.single.detach()))
 
-
-def _run(
-    blocks: nn.ModuleList, msa: Tensor, pair: Tensor, rows: Tensor, residues: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    row_mask = _unless_full(rows)
-    for block in blocks:
-        msa, pair = block(msa, pair, row_mask, residues)
-    return msa, pair
-
-
-def _unless_full(mask: Tensor) -> Tensor | None:
-    """None where the mask hides nothing. A GPU keeps it, since looking would make the host wait."""
-    return None if mask.is_cpu and mask.all() else mask
+    def _trunk(self, batch: Batch, features: MsaFeatures, recycled: Recycled | None) -> tuple[Tensor, Tensor]:
+        msa, pair = self.embedder(
+            batch["aatype"], batch["between_segment_residues"], batch["residue_index"], features.clusters
+        )
+        residues, compiled = batch["residue_mask"], self.training and self.settings.compiles(pair.device)
+        if self.recycler is not None:
+            msa, pair = self.recycler(msa, pair, recycled)
+        if features.extra.shape[1]:
+            updated = self.extra_stack(
+                self.extra_embedder(features.extra), pair, features.extra_rows, residues, compiled
+            )[1]
+            # A chain without extra rows skips their stack, in a batch as it would alone.
+            has_rows = unless_full(features.extra_rows[:, 0])
+            pair = updated if has_rows is None else torch.where(has_rows[:, None, None, None], updated, pair)
+        return self.evoformer(msa, pair, features.cluster_rows, residues, compiled)

@@ -8,19 +8,17 @@ from pydantic import Field
 from torch import Tensor
 
 from foldlab.base.settings import Settings
-from foldlab.folding.msa_features import MsaSettings, uniform
+from foldlab.folding.msa_features import uniform
+from foldlab.folding.network import NetworkSettings
 
 PAPER_STEPS = 30_000
 FINE_TUNING_TERMS = ("violation", "resolved", "aligned_error")
 _CLAMP_STREAM = 1 << 20
 
 
-class Model(Settings):
-    profile: Literal["tiny", "medium", "full"] = "tiny"
-    cycles: int = Field(1, ge=1, le=64)
+class Model(NetworkSettings):
     recycling: Literal["sampled", "fixed"] = "sampled"
     """Sampled: each step trains with 1 to `cycles` cycles. Prediction always runs them all."""
-    msa: MsaSettings = MsaSettings()
     average_decay: float = Field(0.999, ge=0, lt=1)
     """Prediction uses a moving average of the weights; 0 gives the latest ones."""
 

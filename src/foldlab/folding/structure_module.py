@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.layers import Linear, key_bias
+from foldlab.folding.layers import LayerNorm, Linear, channels_first, hide_keys
 from foldlab.folding.profiles import Profile
 from foldlab.geometry.building import place_atoms
 from foldlab.geometry.frames import from_quaternions, make_frames, origins, rotations, to_global, to_local
@@ -48,8 +48,7 @@ class InvariantPointAttention(nn.Module):
 
     def bias(self, pair: Tensor, residues: Tensor | None) -> Tensor:
         """(B, H, L, L). The layers share their weights and their pair, so they share this too."""
-        bias, hidden = self.pair_bias(pair).permute(0, 3, 1, 2).contiguous(), key_bias(residues)
-        return bias if hidden is None else bias + hidden
+        return hide_keys(channels_first(self.pair_bias(pair)), residues)
 
     def forward(self, single: Tensor, pair: Tensor, bias: Tensor, frames: Tensor) -> Tensor:
         query, key, value = self.scalars(single).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -100,11 +99,11 @@ class StructureModule(nn.Module):
         super().__init__()
         channels = size.single
         self.layers = size.structure_layers
-        self.single_norm, self.pair_norm = nn.LayerNorm(channels), nn.LayerNorm(size.pair)
+        self.single_norm, self.pair_norm = LayerNorm(channels), LayerNorm(size.pair)
         self.start = Linear(channels, channels)
         self.attention = InvariantPointAttention(size)
         self.after_attention, self.after_transition = (
-            nn.Sequential(nn.Dropout(size.structure_dropout), nn.LayerNorm(channels)) for _ in range(2)
+            nn.Sequential(nn.Dropout(size.structure_dropout), LayerNorm(channels)) for _ in range(2)
         )
         self.transition = nn.Sequential(
             Linear(channels, channels, "relu"),

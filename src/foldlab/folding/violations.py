@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from foldlab.folding.heads import masked_mean
 from foldlab.geometry.building import ANGLE_AT_C, ANGLE_AT_N, PEPTIDE_BOND
-from foldlab.geometry.tables import lookup
+from foldlab.geometry.tables import drop_unused, lookup
 from foldlab.structure.residues import ATOM_NAMES, CA, NAMES, RADII, SLOTS, C, N
 
 TOLERANCE_IN_SIGMAS = 12.0
@@ -44,14 +44,13 @@ def _peptide_violations(atoms: Tensor, mask: Tensor, aatype: Tensor, residue_ind
 
 def _clashes(atoms: Tensor, mask: Tensor, aatype: Tensor, residue_index: Tensor) -> Tensor:
     """Equation 46 between residues, each pair once, per atom. Peptide and disulfide bonds are not clashes."""
-    points = atoms.flatten(1, 2)
-    points = points - points.mean(1, keepdim=True).detach()
-    index = residue_index.repeat_interleave(SLOTS, 1)
-    slot = torch.arange(points.shape[1], device=atoms.device) % SLOTS
-    sulfur = lookup(_IS_CYSTEINE_SULFUR, aatype).flatten(1)
+    per_atom = residue_index[..., None].expand_as(mask), torch.arange(SLOTS, device=mask.device).expand_as(mask)
+    tables = lookup(_IS_CYSTEINE_SULFUR, aatype), lookup(RADII, aatype)
+    mask, points, index, slot, sulfur, radii = drop_unused(mask, atoms, *per_atom, *tables)
+    points = points - points[:, :1].detach()
     # A masked atom's radius is so negative that it overlaps nothing.
-    radii = torch.where(mask, lookup(RADII, aatype), -10.0).flatten(1)
+    radii = torch.where(mask, radii, -10.0)
     peptide = torch.where(slot == C, index + 1, -1)[:, :, None] == torch.where(slot == N, index, -2)[:, None]
     counted = (index[:, :, None] < index[:, None]) & ~peptide & ~(sulfur[:, :, None] & sulfur[:, None])
     overlaps = F.relu((radii - CLASH_TOLERANCE)[:, :, None] + radii[:, None] - torch.cdist(points, points))
-    return (overlaps * counted).sum((1, 2)) / mask.sum((1, 2)).clamp(min=1)
+    return (overlaps * counted).sum((1, 2)) / mask.sum(1).clamp(min=1)

@@ -26,3 +26,15 @@ def take_slots(atoms: Tensor, slots: Tensor) -> Tensor:
     index = slots.flatten(2)
     taken = atoms.take_along_dim(index if atoms.dim() == 3 else index[..., None], 2)
     return taken.reshape(*slots.shape, *atoms.shape[3:])
+
+
+def drop_unused(mask: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+    """Flatten the (B, L, slots) of a mask and of other tensors, less the slots that no example uses.
+
+    A GPU keeps them all, since counting would make the host wait.
+    """
+    flat = tuple(values.flatten(1, 2) for values in (mask, *others))
+    if not mask.is_cpu:
+        return flat
+    used = flat[0].any(0).nonzero()[:, 0]
+    return tuple(values.index_select(1, used) for values in flat)

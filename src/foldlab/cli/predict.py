@@ -1,0 +1,34 @@
+"""`foldlab predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from foldlab.cli.options import Device, Force, Json
+from foldlab.cli.output import Document, emit, others_print_to_stderr, table
+
+
+def predict(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="FASTA or alignment files, or folders of them.")],
+    out: Annotated[Path, Option(help="The folder for the structures.")],
+    model: Annotated[Path, Option(metavar="RUN", help="A finished run.")],
+    format: Annotated[str, Option(help="cif or pdb.")] = "cif",
+    device: Device = "auto",
+    trusted: Annotated[bool, Option("--trusted", help="Run the code of a sealed submission, unsealed.")] = False,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Predict structures, with pLDDT from 0 to 100 as the B factor."""
+    from foldlab.benchmark.prediction import predict_files
+
+    def show(summary: Document) -> None:
+        rows = summary["predictions"]
+        cells = (
+            [row["path"], row["residues"], row["msa_rows"], "kept" if row["kept"] else row["plddt"]] for row in rows
+        )
+        table(["File", "Residues", "Rows", "Mean pLDDT"], cells)
+
+    with others_print_to_stderr():
+        summary = predict_files(inputs, out, model, format, device, trusted, force)
+    emit(summary, as_json, show)

@@ -1,0 +1,44 @@
+"""Running Numba kernels on PyTorch's threads and tensors."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
+import torch
+from torch import Tensor
+
+from foldlab.base.kernels import Function
+
+
+def applies(x: Tensor) -> bool:
+    """Whether the fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
+    return (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def parallel_kernel(function: Function) -> Function:
+    """Unlike `base.kernels.kernel` it passes NaN through, so that a diverged run is noticed."""
+    return cast(Function, numba.njit(parallel=True, cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inner_kernel(function: Function) -> Function:
+    """For the body of a parallel loop."""
+    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def thread_count() -> int:
+    return min(torch.get_num_threads(), int(numba.config.NUMBA_NUM_THREADS))
+
+
+def launch(kernel: Callable[..., None], *arguments: Any) -> None:
+    """With contiguous tensors as arrays, on as many threads as PyTorch uses."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(thread_count())
+    kernel(*(value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments))
+    # Numba's first launch resets the OpenMP thread count that the two share.
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
