@@ -1,9 +1,10 @@
 """Reading users' files, and writing ours so that they appear whole or not at all."""
 
+import hashlib
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,12 @@ def split_name(path: Path) -> tuple[str, str]:
 def files_below(folder: Path) -> list[Path]:
     """Every file at any depth, sorted, through linked folders too."""
     return sorted(Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
+def files_signature(paths: Iterable[Path]) -> str:
+    """Changes when any of the files does, so that continued work never mixes old and new input."""
+    states = [(str(path.resolve()), path.stat()) for path in paths if path.exists()]
+    return hashlib.sha256(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in states]).encode()).hexdigest()
 
 
 def read_bytes(path: Path) -> bytes:

@@ -52,17 +52,9 @@ class FolderFormat:
 
         So does finished work with `reopen`, which suits a folder that is one part of a larger result.
         """
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / f".{self._slug}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise UserError(f"Another process is writing {folder}. Wait for it, or choose another folder.") from error
-        try:
+        with only_writer(folder, self._slug):
             self._prepare(folder, json.loads(json.dumps(plan)), force, reopen)
             yield
-        finally:
-            lock.release()
 
     def discard(self, folder: Path, keep: str | None = None) -> None:
         """Delete the work so far, which lets the folder be claimed for any plan."""
@@ -96,6 +88,21 @@ class FolderFormat:
         if force or started is None:
             self.discard(folder)
         write_json(plan_path, plan)
+
+
+@contextmanager
+def only_writer(folder: Path, job: str) -> Iterator[None]:
+    """Refuse to start while another process does the same kind of job in the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / f".{job}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another process is writing {folder}. Wait for it, or choose another folder.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _differences(old: Any, new: Any, path: str = "") -> list[str]:

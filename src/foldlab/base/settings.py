@@ -17,6 +17,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
+    def of_options(cls, options: dict[str, Any]) -> Self:
+        """From those of a command's options that are settings and were given."""
+        return cls.parse(
+            {name: options[name] for name in cls.model_fields if options.get(name) is not None}, "The options"
+        )
+
+    @classmethod
     def parse(cls, values: Any, source: object) -> Self:
         """Validate `values`; a fault names `source` and the key."""
         try:

@@ -56,6 +56,6 @@ def _collate(ids: Sequence[str], examples: list[Arrays]) -> Batch:
             (len(examples), *shape), GAP if name == "msa" else 0, np.int64 if first.dtype.kind in "iu" else first.dtype
         )
         for index, example in enumerate(examples):
-            padded[(index, *map(slice, example[name].shape))] = example[name]
+            padded[index, ...][tuple(slice(size) for size in example[name].shape)] = example[name]
         batch[name] = torch.from_numpy(padded)
     return batch

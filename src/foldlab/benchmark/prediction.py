@@ -51,9 +51,7 @@ def predict_files(
     jobs = _plan_jobs([Path(path) for path in inputs], out, format, run.result["recipe"]["data"]["msa_depth"])
     pending = _claim_files(jobs, out, hashlib.sha256(run.final_weights.read_bytes()).hexdigest(), force)
     predictor = Predictor.of_run(run, World(pick_device(device)), trusted)
-    log.info(
-        f"Predicting {len(pending):,} of {len(jobs):,} chains with {run.result['name']} on {predictor.world.describe()}."
-    )
+    log.info(f"Predicting {len(pending):,} chains with {run.result['name']} on {predictor.world.describe()}.")
     confidence = {job.path: _predict(predictor, job) for job in progress(pending, "Predicting", len(pending))}
     rows = [
         {
@@ -82,7 +80,7 @@ def _plan_jobs(inputs: list[Path], out: Path, format: str, depth: int) -> list[_
         for name, alignment in read_queries(source):
             if (length := alignment.msa.shape[1]) > MAX_RESIDUES:
                 raise UserError(
-                    f"{source}: {name} has {length:,} residues, past the limit of {MAX_RESIDUES:,}. Split it into domains."
+                    f"{source}: {name} has {length:,} residues, and the limit is {MAX_RESIDUES:,}. Split it up."
                 )
             stem = re.sub(r"[^\w.+-]", "_", name).strip(".")[:_MAX_NAME] or split_name(source)[0]
             job = _Job(

@@ -30,28 +30,28 @@ class _Section(Settings):
 
 
 class DataSettings(_Section):
-    crop_size: int = Field(256, ge=1)
-    msa_depth: int = Field(192, ge=1)
-    batch_size: int | None = Field(None, ge=1)
+    crop_size: int = Field(default=256, ge=1)
+    msa_depth: int = Field(default=192, ge=1)
+    batch_size: int | None = Field(default=None, ge=1)
     """Of a micro-batch. By default 1 on a CPU, and each GPU's share of the step."""
     train_crop_mode: Literal["random", "center"] = "random"
     train_msa_sample_mode: Literal["random", "top"] = "random"
 
 
 class TrainSettings(_Section):
-    samples: int | None = Field(None, ge=1)
-    max_steps: int | None = Field(None, ge=1)
-    save_seconds: float = Field(60, ge=0)
+    samples: int | None = Field(default=None, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
+    save_seconds: float = Field(default=60, ge=0)
 
 
 class OptimSettings(_Section):
-    grad_clip_norm: float = Field(0, ge=0)
+    grad_clip_norm: float = Field(default=0, ge=0)
 
 
 class RunnerSettings(_Section):
     """The keys of a config that the runner reads."""
 
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
     optim: OptimSettings = OptimSettings()
@@ -94,7 +94,7 @@ class Recipe:
 
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
-    """A built-in name, a YAML file, or a submission's folder. `base` in the file names a built-in recipe to start from."""
+    """A built-in name, a YAML file, or a submission's folder. Its `base` names a built-in recipe to start from."""
     is_folder = Path(name_or_path).is_dir() and (
         isinstance(name_or_path, Path) or not (_BUILT_IN / f"{name_or_path}.yaml").exists()
     )
@@ -157,9 +157,7 @@ def _apply_overrides(config: Config, overrides: Sequence[str], track: Track) -> 
             raise UserError(f"--set {key}: the recipe has no such setting. Beside it are: {known}.")
         value = parse_yaml(text, f"--set {override}")
         if isinstance(_get(config, key), dict):
-            raise UserError(
-                f"--set {key}: that is a section. Set its keys one by one, such as {key}.{next(iter(_get(config, key)), 'x')}."
-            )
+            raise UserError(f"--set {key}: that is a section. Set its keys one by one: {', '.join(_get(config, key))}.")
         _set(config, key, value)
         if key == "train.max_steps":
             _set(config, "train.samples", value * track.batch_size if isinstance(value, int) else None)

@@ -159,9 +159,8 @@ def _fit(predictor: Predictor, plan: loop.Plan, training_set: Dataset, validatio
                 write_json(path, scores)
             world.gather(None)
         means = {name: float(np.mean([chain[name] for chain in read_json(path).values()])) for name in METRICS}
-        log.info(
-            f"{plan.samples_before(step):>9,} samples: FoldScore {means['foldscore']:.3f}, lDDT-CA {means['lddt_ca']:.3f}"
-        )
+        headline = f"FoldScore {means['foldscore']:.3f}, lDDT-CA {means['lddt_ca']:.3f}"
+        log.info(f"{plan.samples_before(step):>9,} samples: {headline}")
         return means
 
     if predictor.parameters:

@@ -16,12 +16,12 @@ class Track(Settings):
 
     name: str
     samples: int | None = Field(ge=1)
-    batch_size: int = Field(8, ge=1)
+    batch_size: int = Field(default=8, ge=1)
     """Samples to an optimizer step."""
-    seed: int | None = Field(0, ge=0)
-    crop_size: int | None = Field(256, ge=1)
-    msa_depth: int | None = Field(192, ge=1)
-    max_parameters: int | None = Field(100_000_000, ge=1)
+    seed: int | None = Field(default=0, ge=0)
+    crop_size: int | None = Field(default=256, ge=1)
+    msa_depth: int | None = Field(default=192, ge=1)
+    max_parameters: int | None = Field(default=100_000_000, ge=1)
     rank_by: Literal["foldscore_auc", "foldscore"] = "foldscore_auc"
 
 

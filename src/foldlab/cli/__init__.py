@@ -18,7 +18,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, splits.split, runs.train, runs.submit, runs.report, predict.predict, score.score):
+for command in (
+    demo.demo,
+    splits.split,
+    splits.audit,
+    runs.train,
+    runs.submit,
+    runs.report,
+    predict.predict,
+    score.score,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

@@ -9,3 +9,6 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Force = Annotated[bool, Option("--force", help="Replace finished work.")]
 BenchmarkFolder = Annotated[Path, Argument(metavar="BENCHMARK", help="A folder written by `foldlab split`.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Classifications = Annotated[
+    list[Path] | None, Option("--classification", help="A CATH, SCOPe or ECOD table, for the domain class. Repeatable.")
+]

@@ -82,16 +82,16 @@ def report(
     """Write one offline page: scores, curves, components, structures and the split's balance."""
     from foldlab.report.runs import write_report
 
-    emit(write_report(runs, out, benchmark, private, force), as_json, lambda _: print(f"Open {out} in a browser."))
+    emit(
+        write_report(runs, out, benchmark, private, force=force), as_json, lambda _: print(f"Open {out} in a browser.")
+    )
 
 
 def show_result(result: Document) -> None:
     for split, title in (("val", "Public validation"), ("hidden", "The hidden split")):
         if summary := result.get(split):
             area = summary["auc"]["mean"]["foldscore"]
-            print(
-                f"\n{title}, {summary['chains']:,} chains, after {result['samples']:,} samples (FoldScore AUC {area:.3f}):"
-            )
+            print(f"\n{title}, {summary['chains']:,} chains, {result['samples']:,} samples (FoldScore AUC {area:.3f}):")
             floors = {f"floor: {name}": floor["mean"] for name, floor in summary["floor"].items()}
             metric_table({result["name"]: summary["final"]["mean"]} | floors)
 

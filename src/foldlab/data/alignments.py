@@ -122,12 +122,12 @@ def _checked_row(record: Record, number: int, path: Path) -> bytes:
 def _tabulate(rows: list[bytes], names: list[str], path: Path) -> Alignment:
     characters = np.frombuffer(b"".join(rows), np.uint8)
     starts = np.cumsum([0, *map(len, rows)])
-    columns = np.flatnonzero(characters < ord("a"))
+    columns: np.ndarray = np.flatnonzero(characters < ord("a"))
     widths = np.diff(np.searchsorted(columns, starts))
     if len(uneven := np.flatnonzero(widths != widths[0])):
         row = uneven[0]
         raise UserError(
-            f"{path}, record {row + 1} ({names[row]}) has {widths[row]} aligned columns, but the query has {widths[0]}. "
+            f"{path}, record {row + 1} ({names[row]}) has {widths[row]} columns, but the query has {widths[0]}. "
             "The file is cut short, or its sequences are not aligned."
         )
     columns = columns.reshape(len(rows), -1)

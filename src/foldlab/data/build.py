@@ -1,6 +1,5 @@
 """`foldlab data build`: structures and alignments to a data set."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, split_name
+from foldlab.base.files import StrPath, files_signature, split_name
 from foldlab.base.workers import chunks
 from foldlab.data import store
 from foldlab.data.alignments import Alignment, read_alignment
@@ -39,7 +38,9 @@ def build_dataset(
     if not found.structures:
         raise UserError(f"There is no PDB, mmCIF or BinaryCIF file in {', '.join(map(str, paths))}.")
     jobs = [(path, found.alignments_for(path)) for path in found.structures]
-    with store.DATA_SET.claim(out, {"gates": gates.model_dump(), "sources": _signature(found)}, force):
+    with store.DATA_SET.claim(
+        out, {"gates": gates.model_dump(), "sources": files_signature(found.structures + found.alignments)}, force
+    ):
         shards = chunks(jobs, FILES_PER_SHARD)
         rows, notes = write_parts(out, shards, partial(_process_files, gates), "Reading structures")
         rows, entries = _drop_duplicates(rows, [Entry(**note) for note in notes])
@@ -60,14 +61,6 @@ def build_dataset(
             "unused_files": count_reasons(entries, UNUSED),
         }
         return store.finish(out, rows, details)
-
-
-def _signature(found: Sources) -> str:
-    """Changes when any source does, so that a continued build never mixes old and new files."""
-    states = [(path, path.stat()) for path in found.structures + found.alignments if path.exists()]
-    return hashlib.sha256(
-        repr([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in states]).encode()
-    ).hexdigest()
 
 
 def _process_files(gates: Gates, jobs: Sequence[Job], notes: list[Any]) -> Iterator[Example]:

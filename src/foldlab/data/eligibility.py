@@ -20,9 +20,9 @@ MIN_HELIX_SHARE, MIN_STRAND_SHARE = 0.15, 0.10
 
 
 class Gates(Settings):
-    min_length: int = Field(40, ge=1)
-    max_length: int = Field(256, ge=1)
-    max_resolution: float = Field(3.0, gt=0)
+    min_length: int = Field(default=40, ge=1)
+    max_length: int = Field(default=256, ge=1)
+    max_resolution: float = Field(default=3.0, gt=0)
     monomers_only: bool = False
     single_sequence: bool = False
     """Keep a chain whose alignment is missing or does not match, with its own sequence as the only row."""
@@ -104,5 +104,5 @@ def _first_difference(chain: Chain, query: np.ndarray, pairs: np.ndarray) -> str
     residue, position = pairs[(chain.aatype[pairs[:, 0]] != query[pairs[:, 1]]).argmax()]
     return (
         f"only {matches} residues agree between the query ({len(query)}) and the structure ({len(chain)}); they first "
-        f"differ at query position {position + 1}, {to_letters(query[[position]])} against {chain.residue_label(residue)}"
+        f"differ at position {position + 1}, {to_letters(query[[position]])} against {chain.residue_label(residue)}"
     )

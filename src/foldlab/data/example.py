@@ -54,6 +54,14 @@ def chain_stem(chain_id: str) -> str:
     return f"chain_{chain_id.encode().hex()}"
 
 
+def id_of_stem(stem: str) -> str | None:
+    """The reverse of `chain_stem`; None for any other name."""
+    try:
+        return bytes.fromhex(stem.removeprefix("chain_")).decode() if stem.startswith("chain_") else None
+    except ValueError:
+        return None
+
+
 def alignment_features(alignment: Alignment) -> Arrays:
     """What a model reads."""
     length = alignment.msa.shape[1]

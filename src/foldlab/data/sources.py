@@ -8,8 +8,9 @@ from pathlib import Path
 from foldlab.base.errors import UserError
 from foldlab.base.files import files_below, split_name
 from foldlab.data import alignments
+from foldlab.data.example import id_of_stem
 from foldlab.structure import formats
-from foldlab.structure.names import normal_name
+from foldlab.structure.names import normal_name, pdb_entry
 
 OFFICIAL_ALIGNMENT = "uniref90_hits"
 
@@ -58,9 +59,10 @@ def _is_input(path: Path) -> bool:
 
 
 def _names(alignment: Path) -> list[str]:
-    """The file's own name, and its chain's folder in OpenFold's layout (`ID/FILE`) or OpenProteinSet's (`ID/a3m/FILE`)."""
+    """The file's own name, and its chain's folder: `ID/FILE`, `ID/a3m/FILE`, or the official `chain_<hex>/.../FILE`."""
     folder = alignment.parent.parent if alignment.parent.name.lower() == "a3m" else alignment.parent
-    return [normal_name(split_name(alignment)[0]), normal_name(folder.name)]
+    official = next(filter(pdb_entry, filter(None, map(id_of_stem, reversed(alignment.parts)))), None)
+    return [normal_name(split_name(alignment)[0]), official or normal_name(folder.name)]
 
 
 def _structure_rank(path: Path) -> tuple[str, int, Path]:

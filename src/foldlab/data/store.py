@@ -1,6 +1,7 @@
 """The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
 
 import hashlib
+import io
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, fields
@@ -22,6 +23,8 @@ DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features
 
 IndexRow = dict[str, Any]
 _GROUPS: dict[str, dict[str, Any]] = {"features": FEATURES, "labels": LABELS}
+_OTHERS = "others"
+"""An npz of the arrays that foldlab does not use. They are outside the fingerprint."""
 _INDEX = pa.schema(
     [
         ("id", pa.string()),
@@ -72,7 +75,8 @@ class Dataset:
         return with_ca(self._read("labels", chain_id))
 
     def example(self, chain_id: str) -> Example:
-        features, labels = self.features(chain_id), self.labels(chain_id)
+        """With whatever other arrays an import brought along."""
+        features, labels = (self._read(group, chain_id, with_others=True) for group in _GROUPS)
         return Example(self.chains[chain_id], features, labels)
 
     def aatype(self, chain_id: str) -> np.ndarray:
@@ -81,7 +85,7 @@ class Dataset:
     def msa_rows(self, chain_id: str) -> int:
         return int(self._rows[chain_id]["msa_rows"])
 
-    def _read(self, group: str, chain_id: str) -> Arrays:
+    def _read(self, group: str, chain_id: str, with_others: bool = False) -> Arrays:
         if chain_id not in self._rows:
             raise UserError(f"{self.folder} has no chain {chain_id!r}.")
         row = self._rows[chain_id]
@@ -96,7 +100,8 @@ class Dataset:
             raise self._damaged(f"the {group} of {chain_id}") from error
         if content_hash(arrays) != row[f"{group}_sha256"]:
             raise self._damaged(f"the {group} of {chain_id}")
-        return arrays
+        others = batch[_OTHERS][0].as_py() if with_others else None
+        return arrays | (dict(np.load(io.BytesIO(others))) if others else {})
 
     def _damaged(self, what: str) -> UserError:
         return UserError(f"{self.folder} is damaged or was edited, in {what}. Restore it, or build it again.")
@@ -149,6 +154,7 @@ def _open_arrow(path: Path) -> pa.ipc.RecordBatchFileReader:
 
 def _new_shard(path: Path, group: str) -> pa.ipc.RecordBatchFileWriter:
     schema = pa.schema([(name, pa.list_(pa.from_numpy_dtype(dtype))) for name, (dtype, _) in _GROUPS[group].items()])
+    schema = schema.append(pa.field(_OTHERS, pa.binary()))
     return pa.ipc.new_file(str(path), schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False))
 
 
@@ -157,5 +163,8 @@ def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> 
     columns = [
         pa.ListArray.from_arrays(np.array([0, array.size], np.int32), array.ravel()) for array in arrays.values()
     ]
-    writer.write_batch(pa.record_batch(columns, names=list(arrays)))
+    others = io.BytesIO()
+    if unused := {name: array for name, array in given.items() if name not in arrays}:
+        np.savez(others, allow_pickle=False, **unused)
+    writer.write_batch(pa.record_batch([*columns, pa.array([others.getvalue()])], names=[*arrays, _OTHERS]))
     return content_hash(arrays)

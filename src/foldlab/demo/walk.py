@@ -3,29 +3,28 @@
 from pathlib import Path
 from typing import Any
 
-from foldlab.base.files import StrPath, write_text
+from foldlab.base.files import StrPath
 from foldlab.base.folders import FolderFormat
 from foldlab.base.progress import log
 from foldlab.benchmark.results import RUN
 from foldlab.benchmark.run import RunOptions, submit
 from foldlab.data.build import build_dataset
 from foldlab.data.store import DATA_SET
-from foldlab.demo.sample import unpack_sample
+from foldlab.demo.sample import EXAMPLE_SALT, unpack_sample
 from foldlab.report.runs import write_report
-from foldlab.splits.salt import SALT_FILE
-from foldlab.splits.split import make_split
+from foldlab.splits.audit.audit import AuditSettings, audit_benchmark
+from foldlab.splits.split import SplitSettings, make_split
 from foldlab.splits.stored import BENCHMARK
 
 SAMPLES = 640
 RECIPE = "af2-tiny"
-EXAMPLE_SALT = "a published example, which hides nothing"
 DEMO = FolderFormat(
     "demo", 1, "demo.json", ("sample", "dataset", "benchmark", "private", "runs/af2-tiny", "report.html")
 )
 
 
 def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[str, Any]:
-    """Build, split, train, score and report. Steps that an interrupted demo finished are kept."""
+    """Build, split, train, score, audit and report. Steps that an interrupted demo finished are kept."""
     out = Path(out)
     dataset, benchmark, private, run = out / "dataset", out / "benchmark", out / "private", out / "runs" / RECIPE
     with DEMO.claim(out, {"samples": samples}, force):
@@ -33,9 +32,9 @@ def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[
             log.info("Building a data set from the bundled sample.")
             build_dataset([unpack_sample(out)], dataset, force=True)
         if not BENCHMARK.is_finished(benchmark):
-            write_text(private / SALT_FILE, EXAMPLE_SALT + "\n")
-            make_split(dataset, benchmark, private)
+            make_split(dataset, benchmark, private, SplitSettings(salt_file=EXAMPLE_SALT, homology="embedded"))
         if not RUN.is_finished(run):
             submit(benchmark, private, RECIPE, run, RunOptions(samples=samples))
-        write_report([run], out / "report.html", private=private, force=True)
-        return DEMO.finish(out, {"report": str(out / "report.html"), "runs": {RECIPE: RUN.read(run)}})
+        audit = audit_benchmark(benchmark, AuditSettings(private=private, coverage=False, homology="embedded"))
+        write_report([run], out / "report.html", private=private, audit=audit, force=True)
+        return DEMO.finish(out, {"report": str(out / "report.html"), "audit": audit, "runs": {RECIPE: RUN.read(run)}})

@@ -1,6 +1,6 @@
 """The AlphaFold2 reference model behind the four submission hooks."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ def run_batch(model: Averaged, batch: Batch, cfg: Config, training: bool) -> dic
     cycles, ramp = protocol.model.training_cycles(seed, step), protocol.schedule.ramp(step, steps)
     clamped = protocol.loss.clamp_weights(seed, step, protocol.schedule.is_fine_tuning(step, steps), seeds)
     outputs = model(batch, seeds, cycles)
-    terms = loss_terms(model.get_submodule("network.heads"), outputs, batch, clamped, fine_tuning=ramp > 0)
+    terms = loss_terms(cast(AlphaFold, model.network).heads, outputs, batch, clamped, fine_tuning=ramp > 0)
     weighted = {
         name: term * getattr(protocol.loss.weights, name) * (ramp if name in FINE_TUNING_TERMS else 1)
         for name, term in terms.items()

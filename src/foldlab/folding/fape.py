@@ -37,7 +37,7 @@ def fape(errors: Tensor, frame_mask: Tensor, point_mask: Tensor, clamped: Tensor
 
 
 def torsion_losses(raw: Tensor, true: Tensor, mask: Tensor, aatype: Tensor, residues: Tensor) -> tuple[Tensor, Tensor]:
-    """Algorithm 27: the angles' error and their distance from unit length, for (layers, B, L, 7, 2), averaged over layers."""
+    """Algorithm 27: the error of (layers, B, L, 7, 2) angles, and their distance from unit length, over all layers."""
     lengths = (raw.square().sum(-1) + 1e-12).sqrt()
     cosines = (raw * true).sum(-1) / lengths
     errors = 2 - 2 * torch.where(lookup(_HALF_TURN_TORSION, aatype), cosines.abs(), cosines)

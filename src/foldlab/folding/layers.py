@@ -18,7 +18,7 @@ Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 
 MASKED = -1e9
 """Added to attention logits. It is finite, so a query with no key gives a number, which later masks ignore."""
-CHUNK_ELEMENTS, MIN_CHUNK_ROWS = 1 << 20, 32
+CHUNK_ELEMENTS, MIN_CHUNK_ROWS = 1 << 22, 32
 _TRUNCATED_NORMAL_STD = 0.87962566
 # Below these sizes a fast path costs more to start than it saves.
 _MIN_CONVOLUTION_WIDTH, _MIN_CONVOLUTION_WORK, _MIN_KERNEL_SIZE = 32, 1 << 23, 1 << 15

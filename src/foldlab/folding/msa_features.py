@@ -16,10 +16,10 @@ _LOW_BITS = 0xFFFFFFFF
 
 
 class MsaSettings(Settings):
-    clusters: int = Field(128, ge=1)
-    extra: int = Field(64, ge=0)
+    clusters: int = Field(default=128, ge=1)
+    extra: int = Field(default=64, ge=0)
     """The served rows fill the cluster centres first, and then the extra rows."""
-    mask_rate: float = Field(0.15, ge=0, le=1)
+    mask_rate: float = Field(default=0.15, ge=0, le=1)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Outputs:
 
 class NetworkSettings(Settings):
     profile: Literal["tiny", "medium", "full"] = "tiny"
-    cycles: int = Field(1, ge=1, le=64)
+    cycles: int = Field(default=1, ge=1, le=64)
     msa: MsaSettings = MsaSettings()
     bfloat16: bool | None = None
     """For the trunk; geometry and losses are always float32. By default on GPUs that have it."""

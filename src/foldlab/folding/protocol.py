@@ -19,7 +19,7 @@ _CLAMP_STREAM = 1 << 20
 class Model(NetworkSettings):
     recycling: Literal["sampled", "fixed"] = "sampled"
     """Sampled: each step trains with 1 to `cycles` cycles. Prediction always runs them all."""
-    average_decay: float = Field(0.999, ge=0, lt=1)
+    average_decay: float = Field(default=0.999, ge=0, lt=1)
     """Prediction uses a moving average of the weights; 0 gives the latest ones."""
 
     def training_cycles(self, seed: int, step: int) -> int:
@@ -29,22 +29,22 @@ class Model(NetworkSettings):
 
 
 class Weights(Settings):
-    backbone_fape: float = Field(0.5, ge=0)
-    all_atom_fape: float = Field(0.5, ge=0)
-    torsion: float = Field(0.5, ge=0)
-    angle_norm: float = Field(0.01, ge=0)
-    distogram: float = Field(0.3, ge=0)
-    masked_msa: float = Field(2.0, ge=0)
-    plddt: float = Field(0.01, ge=0)
-    violation: float = Field(1.0, ge=0)
-    resolved: float = Field(0.01, ge=0)
-    aligned_error: float = Field(0.1, ge=0)
+    backbone_fape: float = Field(default=0.5, ge=0)
+    all_atom_fape: float = Field(default=0.5, ge=0)
+    torsion: float = Field(default=0.5, ge=0)
+    angle_norm: float = Field(default=0.01, ge=0)
+    distogram: float = Field(default=0.3, ge=0)
+    masked_msa: float = Field(default=2.0, ge=0)
+    plddt: float = Field(default=0.01, ge=0)
+    violation: float = Field(default=1.0, ge=0)
+    resolved: float = Field(default=0.01, ge=0)
+    aligned_error: float = Field(default=0.1, ge=0)
 
 
 class Loss(Settings):
     weights: Weights = Weights()
     clamp: Literal["batchwise", "samplewise", "soft", "unclamped", "until_fine_tuning"] = "batchwise"
-    clamp_probability: float = Field(0.9, ge=0, le=1)
+    clamp_probability: float = Field(default=0.9, ge=0, le=1)
 
     def clamp_weights(self, seed: int, step: int, fine_tuning: bool, sample_seeds: Tensor) -> Tensor:
         """(B,) the weight w of appendix A.2.6 for each example."""
@@ -60,24 +60,24 @@ class Loss(Settings):
 
 
 class Optimizer(Settings):
-    lr: float = Field(1e-3, gt=0)
-    beta1: float = Field(0.9, ge=0, lt=1)
-    beta2: float = Field(0.999, ge=0, lt=1)
-    eps: float = Field(1e-6, gt=0)
-    weight_decay: float = Field(0.0, ge=0)
-    grad_clip_norm: float = Field(0.1, ge=0)
+    lr: float = Field(default=1e-3, gt=0)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.999, ge=0, lt=1)
+    eps: float = Field(default=1e-6, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    grad_clip_norm: float = Field(default=0.1, ge=0)
 
 
 class Schedule(Settings):
     """Points in training are shares of the budget, so that Table 6's schedule fits any."""
 
-    warmup: float = Field(333 / PAPER_STEPS, ge=0, le=1)
-    decay_start: float = Field(16_695 / PAPER_STEPS, ge=0, le=1)
-    decay_factor: float = Field(0.95, gt=0)
+    warmup: float = Field(default=333 / PAPER_STEPS, ge=0, le=1)
+    decay_start: float = Field(default=16_695 / PAPER_STEPS, ge=0, le=1)
+    decay_factor: float = Field(default=0.95, gt=0)
     fine_tuning: bool = True
-    fine_tuning_start: float = Field(26_088 / PAPER_STEPS, ge=0, le=1)
-    fine_tuning_ramp: float = Field(2_250 / PAPER_STEPS, ge=0, le=1)
-    fine_tuning_lr_factor: float = Field(0.5, gt=0)
+    fine_tuning_start: float = Field(default=26_088 / PAPER_STEPS, ge=0, le=1)
+    fine_tuning_ramp: float = Field(default=2_250 / PAPER_STEPS, ge=0, le=1)
+    fine_tuning_lr_factor: float = Field(default=0.5, gt=0)
 
     def is_fine_tuning(self, step: int, steps: int) -> bool:
         """`step` counts the updates already made."""

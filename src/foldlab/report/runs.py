@@ -6,6 +6,7 @@ from typing import Any
 
 from foldlab.base.files import StrPath
 from foldlab.benchmark.results import open_runs
+from foldlab.report.audit import audit_figures
 from foldlab.report.balance import balance_section
 from foldlab.report.curves import component_bars, fine_tuning_ramps, learning_curves, loss_figures
 from foldlab.report.overlays import make_overlays, overlay_figure
@@ -22,9 +23,13 @@ def write_report(
     out: StrPath,
     benchmark: StrPath | None = None,
     private: StrPath | None = None,
+    audit: dict[str, Any] | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write one page that works offline. `benchmark` is needed only if it has moved; `private` adds the hidden balance."""
+    """Write one page that works offline.
+
+    `benchmark` is needed only if it has moved. `private` adds the hidden split's balance, and `audit` its findings.
+    """
     out = Path(out)
     require_new_page(out, force)
     opened = open_runs(runs)
@@ -53,6 +58,8 @@ def write_report(
         component_bars=component_bars(summaries["val"]),
         losses={label: figures for label, run in opened.items() if (figures := loss_figures(label, run))},
         overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
+        audit=audit,
+        audit_figures=audit_figures(audit) if audit else None,
         balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),
     )
     return {"report": str(out), "runs": list(opened)}

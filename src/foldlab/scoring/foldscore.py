@@ -58,7 +58,7 @@ class Comparison:
         shape = (len(aatype), SLOTS, 3)
         if (np.shape(model), np.shape(reference), np.shape(mask)) != (shape, shape, shape[:2]):
             raise UserError(
-                f"{len(aatype)} residues need a model and a reference of shape {shape} and a mask of shape {shape[:2]}, "
+                f"{len(aatype)} residues need a model and a reference of shape {shape} and a mask of {shape[:2]}, "
                 f"not {np.shape(model)}, {np.shape(reference)} and {np.shape(mask)}."
             )
         mask = np.asarray(mask, bool) & ATOM_EXISTS[aatype]

@@ -20,8 +20,8 @@ class EmbeddedAligner:
         return f"pyopal {pyopal.__version__}"
 
     def search(self, queries: Sequence[str], targets: Sequence[str] | None = None) -> np.ndarray:
-        database = pyopal.Database(queries if targets is None else targets, _ALIGNER.alphabet)
-        lengths = np.array(database.lengths)
+        sequences = queries if targets is None else targets
+        database, lengths = pyopal.Database(sequences, _ALIGNER.alphabet), np.array([*map(len, sequences)])
 
         def search_one(index: int) -> np.ndarray:
             query, stop = queries[index], index if targets is None else len(lengths)

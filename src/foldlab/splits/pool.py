@@ -25,7 +25,7 @@ COLUMNS = ("id", "entry", "sequence", "cluster", "unit", "isolated", *FIELDS)
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Columns over the chains, sorted by id. A cluster is named by its first chain, and a unit by the chain it gives."""
+    """Columns over the chains, sorted by id. A cluster is named by its first chain, a unit by the chain it gives."""
 
     columns: dict[str, np.ndarray]
 
@@ -68,17 +68,17 @@ class Pool:
 
     @cached_property
     def units(self) -> Units:
-        return Units(_number(self.representatives.strata), self.representatives["isolated"])
+        return Units(number(self.representatives.strata), self.representatives["isolated"])
 
 
 def make_pool(chains: Sequence[ChainInfo], clusters: dict[str, str], domain_classes: dict[str, str], seed: int) -> Pool:
     """Units are the connected components of "same cluster", "same sequence" and "same PDB entry"."""
     chains = sorted(chains, key=lambda chain: chain.id)
     ids = np.array([chain.id for chain in chains], object)
-    cluster = _number([clusters[chain.id] for chain in chains])
+    cluster = number([clusters[chain.id] for chain in chains])
     # A file's header and its name may disagree on the entry, and either is a reason to keep chains together.
-    entries = _number([chain.entry for chain in chains] + [pdb_entry(chain.id) or chain.entry for chain in chains])
-    unit = _components(len(chains), [cluster, _number([chain.sequence for chain in chains]), entries])
+    entries = number([chain.entry for chain in chains] + [pdb_entry(chain.id) or chain.entry for chain in chains])
+    unit = _components(len(chains), [cluster, number([chain.sequence for chain in chains]), entries])
 
     def rank(index: int) -> tuple[float, int, str, int]:
         chain = chains[index]
@@ -132,7 +132,7 @@ def read_clusters(path: Path, chains: Sequence[ChainInfo]) -> dict[str, str]:
     return clusters
 
 
-def _number(values: Sequence[str]) -> np.ndarray:
+def number(values: Sequence[str]) -> np.ndarray:
     """Each value's rank among the distinct ones."""
     ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
     return np.array([ranks[value] for value in values], np.int64)

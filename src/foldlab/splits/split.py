@@ -15,6 +15,7 @@ from foldlab.base.files import StrPath, read_bytes
 from foldlab.base.progress import log
 from foldlab.base.settings import Settings
 from foldlab.data.classifications import read_domain_classes
+from foldlab.data.manifests import write_manifest
 from foldlab.splits import searchers
 from foldlab.splits.alignment_rows import write_split_data
 from foldlab.splits.allocation import draw_key
@@ -23,16 +24,25 @@ from foldlab.splits.homology import COVERAGE, IDENTITY, Searcher
 from foldlab.splits.pool import Pool, find_clusters, make_pool, mark_isolated, read_clusters
 from foldlab.splits.salt import settle_salt
 from foldlab.splits.sources import Source, open_source
-from foldlab.splits.stored import BENCHMARK, POOL, PRIVATE, data_path, lock_split, splits_fingerprint
+from foldlab.splits.stored import (
+    BENCHMARK,
+    LACKING,
+    POOL,
+    PRIVATE,
+    data_path,
+    lock_split,
+    manifest_path,
+    splits_fingerprint,
+)
 
 
 class SplitSettings(Settings):
-    train: int | None = Field(None, ge=1)
+    train: int | None = Field(default=None, ge=1)
     """By default, every unit that is not held out or spare."""
-    val: int | None = Field(None, ge=1)
-    hidden: int | None = Field(None, ge=0)
+    val: int | None = Field(default=None, ge=1)
+    hidden: int | None = Field(default=None, ge=0)
     """By default each is a tenth of the units, and at most 1,000."""
-    spare: int | None = Field(None, ge=0)
+    spare: int | None = Field(default=None, ge=0)
     """Units in no split, which give the salt a choice. By default, as many as are hidden."""
     seed: int = 0
     protocol: Literal["strict", "paper"] = "strict"
@@ -52,6 +62,11 @@ class Draw:
     splits: dict[str, Pool]
     outside: Pool
 
+    @property
+    def candidates(self) -> Pool:
+        """The chains that some salt could hide."""
+        return self.outside.where(self.outside["isolated"])
+
 
 def make_split(
     source: StrPath, out: StrPath, private: StrPath, settings: SplitSettings | None = None, force: bool = False
@@ -64,7 +79,8 @@ def make_split(
     for written in (out / "data", private / "data"):
         if chains.data and chains.data.folder.resolve().is_relative_to(written.resolve()):
             raise UserError(f"The split would write over its own source, {chains.data.folder}. Choose another folder.")
-    searcher = searchers.for_pool(settings.homology, len({chain.sequence for chain in chains.chains}))
+    settings = settings.model_copy(update={"classifications": settings.classifications or chains.classifications})
+    searcher = searchers.for_pool(settings.homology, len({chain.sequence for chain in chains.chains + chains.excluded}))
     plan = _plan(chains, settings, searcher)
     with BENCHMARK.claim(out, plan, force):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -73,7 +89,7 @@ def make_split(
             saved = private / "work" / POOL
             pool = Pool.read(saved) if saved.exists() else _build_pool(chains, settings, searcher)
             draw = draw_splits(pool, settings, salt_hash)
-            _require_data(chains, draw)
+            _require_data(chains, draw, private / LACKING)
             # Saved only now: after a refusal, the corrected command must not meet unfinished work.
             pool.write(saved)
             lock = _write_public(out, chains, pool, draw, settings, searcher)
@@ -120,7 +136,7 @@ def _build_pool(source: Source, settings: SplitSettings, searcher: Searcher) -> 
         clusters = read_clusters(settings.clusters, source.chains)
     else:
         log.info(f"Clustering {len(source.chains):,} chains with {searcher.describe()}.")
-        clusters = find_clusters(source.chains, searcher)
+        clusters = find_clusters(source.chains + source.excluded, searcher)
     pool = make_pool(source.chains, clusters, classes, settings.seed)
     if settings.protocol == "strict":
         log.info(f"Searching {len(pool.representatives):,} units against each other.")
@@ -128,16 +144,19 @@ def _build_pool(source: Source, settings: SplitSettings, searcher: Searcher) -> 
     return pool
 
 
-def _require_data(source: Source, draw: Draw) -> None:
+def _require_data(source: Source, draw: Draw, listing: Path) -> None:
+    """Also for every chain that a salt could hide, or excluding failures would tie the public splits to the salt."""
     if source.data is None:
         return
-    stored = source.data.chains
-    drawn = [pair for chains in draw.splits.values() for pair in zip(chains["id"], chains["sequence"], strict=True)]
-    if lacking := [id_ for id_, sequence in drawn if id_ not in stored or stored[id_].sequence != sequence]:
+    stored, needed = source.data.chains, (draw.splits["train"], draw.splits["val"], draw.candidates)
+    drawn = [pair for chains in needed for pair in zip(chains["id"], chains["sequence"], strict=True)]
+    if lacking := sorted(id_ for id_, sequence in drawn if id_ not in stored or stored[id_].sequence != sequence):
+        write_manifest(listing, lacking)
         raise UserError(
-            f"{source.data.folder} lacks {len(lacking)} of the drawn chains, or has another sequence for them, such as "
-            f"{lacking[0]}. Pull and build them, or draw again with --exclude {source.data.folder / 'ledger.tsv'}."
+            f"{source.data.folder} lacks {len(lacking)} of the drawn chains, or has other sequences. They are "
+            f"listed in {listing}. Pull and build them, or keep a copy of that list and draw again with --exclude."
         )
+    listing.unlink(missing_ok=True)
 
 
 def _write_public(
@@ -180,7 +199,8 @@ def _write_public(
             "clusters": len(set(pool["cluster"])),
             "units": len(pool.representatives),
             "isolated_units": int(pool.units.isolated.sum()),
-            "excluded": source.excluded,
+            "ineligible": source.ineligible,
+            "excluded": len(source.excluded),
         },
         "homology": {
             "searcher": searcher.name,
@@ -204,5 +224,6 @@ def _write_private(private: Path, source: Source, pool: Pool, draw: Draw, lock: 
         write_split_data(source.data, hidden, data_path(private, "hidden"))["fingerprint"] if source.data else None
     )
     pool.where(pool.has("unit", draw.outside["id"])).write(private / POOL)
+    write_manifest(manifest_path(private, "candidates"), draw.candidates["id"])
     splits = {"hidden": lock_split(private, "hidden", hidden, fingerprint)}
     PRIVATE.finish(private, lock | {"splits": splits, "strata": {"hidden": field_counts(draw.splits["hidden"])}})

@@ -12,8 +12,9 @@ from foldlab.base.folders import FolderFormat
 from foldlab.data.manifests import manifest_hash, read_manifest, write_manifest
 from foldlab.data.store import Dataset
 
-POOL = "pool.parquet"
-BENCHMARK = FolderFormat("benchmark", 1, "benchmark.json", ("manifests", "data", POOL))
+POOL, DOWNLOAD, LACKING = "pool.parquet", "download", "lacking.txt"
+PUBLIC_SPLITS = ("train", "val")
+BENCHMARK = FolderFormat("benchmark", 1, "benchmark.json", ("manifests", "data", POOL, DOWNLOAD))
 PRIVATE = FolderFormat("private folder", 1, "private.json", ("manifests", "data", POOL, "work"))
 
 
@@ -30,10 +31,14 @@ class _SplitFolder:
             raise UserError(f"{path} does not match its hash in the lock. Restore it, or split again.")
         return ids
 
+    def has_data(self, split: str) -> bool:
+        """A split drawn from a chain cache may have its manifest only."""
+        return self.lock["splits"][split]["data_fingerprint"] is not None
+
     def data(self, split: str) -> Dataset:
         """The split's chains, checked against the lock."""
         expected = self.lock["splits"][split]["data_fingerprint"]
-        if expected is None:
+        if not self.has_data(split):
             raise UserError(
                 f"{self.folder} has manifests only. Build their chains, then repeat `foldlab split` with --data."
             )

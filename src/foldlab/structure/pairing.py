@@ -83,7 +83,7 @@ def _align(first: np.ndarray, second: np.ndarray, first_gaps: np.ndarray, second
 def transfer_atoms(chain: Chain, aatype: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A chain's atoms laid out on another sequence: (L, 14, 3) positions and (L, 14) mask.
 
-    `pairs` (P, 2) holds indices into the chain and into `aatype`. Where the types differ only the backbone carries over.
+    `pairs` (P, 2) holds indices into the chain and into `aatype`. Where the types differ, only the backbone is kept.
     """
     source, target = pairs.T
     positions, mask = np.zeros((len(aatype), 14, 3), np.float32), np.zeros((len(aatype), 14), bool)

@@ -136,7 +136,7 @@ def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
         raise UserError(f"{path}: {describe(repeated[0])} appears twice. Give each chain a name of its own.")
 
     def spread(values: np.ndarray, dtype: type) -> np.ndarray:
-        table = np.zeros((len(records), SLOTS, *values.shape[1:]), dtype)
+        table: np.ndarray = np.zeros((len(records), SLOTS, *values.shape[1:]), dtype)
         table[owner[chosen], slots[chosen]] = values[chosen]
         return table
 

@@ -15,7 +15,7 @@ _MAX_CA_DISTANCE = 9.0
 
 def secondary_structure(aatype: np.ndarray, positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(L,) states for atom14 arrays: HELIX for DSSP's H, G and I, STRAND for E and B, and otherwise COIL."""
-    complete = mask[:, : O + 1].all(-1)
+    complete = np.asarray(mask[:, : O + 1].all(-1))
     broken = find_breaks(positions, mask) | ~complete[1:] | ~complete[:-1]
     segment = np.r_[0, np.cumsum(broken)]
     donates = np.r_[False, ~broken] & (aatype != _PROLINE)

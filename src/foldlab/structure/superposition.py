@@ -12,7 +12,7 @@ Motion = tuple[float, ...]
 
 
 def superpose(moving: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (3, 3) rotation and (3,) shift for which `moving @ rotation.T + shift` lies closest to `fixed`, both (n, 3)."""
+    """The (3, 3) rotation and (3,) shift that put `moving @ rotation.T + shift` closest to `fixed`, both (n, 3)."""
     motion = np.array(fit(stack_points(moving, fixed), np.ones(len(moving))))
     return motion[:9].reshape(3, 3), motion[9:]
 

@@ -60,7 +60,7 @@ def pick_device(name: str) -> torch.device:
     if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
         _keep_freed_memory()
         return torch.device("cpu")
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise UserError(
             f"PyTorch sees {torch.cuda.device_count()} GPUs, so there is no cuda:{number}. Pass --device cpu."

@@ -61,7 +61,7 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
         projected, bias = context.saved_tensors
         d_projected, d_bias = (
             torch.empty_like(projected),
@@ -96,7 +96,7 @@ def _backward(
 
 @inner_kernel
 def _product(out: np.ndarray, start: np.ndarray, a: np.ndarray, transposed: bool, b: np.ndarray) -> None:
-    """out = start + a @ b, or with a's transpose, for contiguous matrices. `out` has 16 columns and blocks of 8 rows."""
+    """out = start + a @ b, or with a's transpose, all contiguous. `out` has 16 columns and blocks of 8 rows."""
     down, along = (1, a.shape[1]) if transposed else (a.shape[1], 1)
     for row in range(0, len(out), BLOCK):
         at = row * LANES

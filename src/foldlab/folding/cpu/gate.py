@@ -41,7 +41,7 @@ class _Gate(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
         x, logits = context.saved_tensors
         d_x, d_logits = torch.empty_like(x), torch.empty_like(x)
         launch(_backward, *(tensor.view(-1) for tensor in (x, logits, d_out.contiguous(), d_x, d_logits)))

@@ -25,7 +25,7 @@ class _LayerNorm(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         x, weight, moments = context.saved_tensors
         d_x, sums = torch.empty_like(x), x.new_empty(thread_count(), 2 * len(weight))
         launch(_backward, x.view(-1), weight, moments, d_out.contiguous().view(-1), d_x.view(-1), sums)

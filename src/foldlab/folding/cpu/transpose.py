@@ -26,7 +26,7 @@ class _Transpose(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, d_out: Tensor) -> Tensor:
         return transposed(d_out)
 
 

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The folder with the public test data: the folding corpus and the classification tables.
+DATA ?= ../shared/data
+
+.PHONY: demo test lint gpu corpus corpus-audit
+
+demo: .venv/installed
+	$(BIN)/foldlab demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu: .venv/installed-dev
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch sees no GPU.')"
+	$(BIN)/pytest tests/folding/test_gpu.py
+	$(BIN)/python benchmarks/training_speed.py --device cuda
+
+corpus: corpus/benchmark/benchmark.json
+
+corpus-audit: corpus .venv/installed-dev
+	$(BIN)/foldlab audit corpus/benchmark --private corpus/private --model facebook/esm2_t12_35M_UR50D --out corpus/audit.html $(ARGS)
+
+corpus/unpacked:
+	mkdir -p corpus
+	for name in chains-structures chains-alignments classifications; do tar xf "$(DATA)/$$name.tar.xz" -C corpus || exit 1; done
+	touch $@
+
+corpus/dataset/dataset.json: corpus/unpacked | .venv/installed
+	$(BIN)/foldlab data build corpus/chains --out corpus/dataset
+
+corpus/benchmark/benchmark.json: corpus/dataset/dataset.json
+	$(BIN)/foldlab split corpus/dataset --out corpus/benchmark --private corpus/private \
+		--val 200 --hidden 200 --spare 0 --salt-file src/foldlab/demo/example_salt.txt \
+		$$(for table in corpus/classifications/*; do echo --classification $$table; done)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,85 @@
+"""An audit as a page."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foldlab.base.files import StrPath, to_json, write_json
+from foldlab.report.balance import balance_section
+from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
+from foldlab.report.page import require_new_page, write_page
+
+Audit = dict[str, Any]
+_SCHEMES = {"ours": "this split", "whole_clusters": "whole clusters"}
+
+
+def require_new_audit(page: Path, force: bool) -> None:
+    for path in (page, page.with_suffix(".json")):
+        require_new_page(path, force)
+
+
+def write_audit(audit: Audit, out: StrPath | None = None, force: bool = False) -> Path:
+    """Write the page, and the JSON beside it. The default name comes from the content, so it replaces nothing."""
+    page = Path(out or f"audit-{hashlib.sha256(to_json(audit).encode()).hexdigest()[:8]}.html")
+    require_new_audit(page, force or out is None)
+    write_json(page.with_suffix(".json"), audit)
+    write_page(
+        page,
+        "audit.html",
+        audit=audit,
+        audit_figures=audit_figures(audit),
+        balance=balance_section(audit["balance"]["counts"]),
+    )
+    return page
+
+
+def audit_figures(audit: Audit) -> dict[str, list[Figure]]:
+    return {
+        "nearest": [_nearest_training(audit["leakage"])],
+        "deciles": [_density_deciles(audit["coverage"]["density_deciles"])] if audit["coverage"] else [],
+        "umap": _maps(audit["umap"]) if audit["umap"] else [],
+    }
+
+
+def _nearest_training(leakage: dict[str, Any]) -> Figure:
+    rows, rule = leakage["nearest_training"], leakage["rule"]
+    points = {
+        "mode": "markers",
+        "x": [row["coverage"] for row in rows],
+        "y": [row["identity"] for row in rows],
+        "text": [plain(f"{row['id']} and {row['nearest']}, score {row['score']}") for row in rows],
+        "marker": {"color": colour(0), "opacity": 0.6},
+    }
+    corner = {"type": "rect", "x0": rule["coverage"], "x1": 1, "y0": rule["identity"], "y1": 1}
+    shaded = corner | {"fillcolor": colour(1) + "26", "line": {"width": 0}, "layer": "below"}
+    share = {"range": [0, 1.03], "tickformat": ".0%"}
+    title = "Each validation chain's best alignment to training; the shaded corner is homologous"
+    return figure([points], title, "Coverage of both sequences", "Identity", shapes=[shaded], xaxis=share, yaxis=share)
+
+
+def _density_deciles(deciles: dict[str, list[float]]) -> Figure:
+    traces = [
+        {"type": "bar", "name": name, "x": list(range(1, 11)), "y": shares, "marker": {"color": colour(index)}}
+        for index, (name, shares) in enumerate(deciles.items())
+    ]
+    axes = {"xaxis": {"dtick": 1}, "yaxis": {"tickformat": ".0%"}}
+    return figure(traces, "The splits by density", "Tenths of the pool, densest first", "Share of the split", **axes)
+
+
+def _maps(maps: dict[str, Any]) -> list[Figure]:
+    def layer(counts: list[list[int]], low: str, high: str, top: int) -> dict[str, Any]:
+        cells = [[count or None for count in row] for row in counts]
+        style = {"colorscale": [[0, low], [1, high]], "zmin": 0, "zmax": top, "showscale": False, "hoverongaps": False}
+        return {"type": "heatmap", "z": cells, "hovertemplate": "%{z} sequences<extra></extra>", **style}
+
+    figures, hidden_axis = [], {"visible": False}
+    for index, name in enumerate(maps["ours"]):
+        top = int(max(np.max(maps[scheme][name]) for scheme in _SCHEMES))
+        for scheme, label in _SCHEMES.items():
+            pool = layer(maps["pool"], "#E6E8EB", NEUTRAL, int(np.max(maps["pool"])))
+            split = layer(maps[scheme][name], colour(index) + "66", colour(index), top)
+            title = f"{name}, {label}: {np.count_nonzero(maps[scheme][name])} cells"
+            figures.append(figure([pool, split], title, xaxis=hidden_axis, yaxis=hidden_axis))
+    return figures

@@ -1,0 +1,101 @@
+"""`foldlab audit`: every check of a benchmark, as one document."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+from pydantic import Field
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath
+from foldlab.base.progress import log
+from foldlab.base.settings import Settings
+from foldlab.splits import searchers
+from foldlab.splits.audit.coverage import audit_coverage
+from foldlab.splits.audit.embeddings import PAPER_MODEL, ModelUnavailable, embed, read_embeddings
+from foldlab.splits.audit.leakage import audit_leakage, violations
+from foldlab.splits.audit.projection import project_splits
+from foldlab.splits.audit.randomization import REDRAWS, audit_randomization
+from foldlab.splits.audit.space import Space, records
+from foldlab.splits.audit.subject import Subject, open_subject
+from foldlab.splits.balance import balance_table, field_counts
+from foldlab.splits.stored import Benchmark, PrivateFolder
+
+
+class AuditSettings(Settings):
+    private: Path | None = None
+    homology: searchers.Choice = "auto"
+    coverage: bool = True
+    model: str | None = None
+    """By default the paper's. If that one cannot be had, coverage is left out and the audit says why."""
+    embeddings: Path | None = None
+    cache: Path | None = None
+    umap: bool = True
+    redraws: int = Field(default=REDRAWS, ge=1, le=1_000_000)
+    seed: int = Field(default=0, ge=0)
+    pool: Path | None = None
+    clusters: Path | None = None
+    classifications: tuple[Path, ...] = ()
+
+
+def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> dict[str, Any]:
+    """`passed` is false where the split breaks its own protocol. Hidden chains appear only in aggregates."""
+    settings, benchmark = settings or AuditSettings(), Benchmark(folder)
+    private = PrivateFolder(settings.private, benchmark) if settings.private else None
+    subject = open_subject(
+        benchmark, private, settings.homology, settings.pool, settings.clusters, settings.classifications
+    )
+    skipped: dict[str, str] = {}
+    space = _space(subject, settings, skipped)
+    log.info("Searching for leaks.")
+    leakage = audit_leakage(subject, settings.homology)
+    broken = violations(subject, leakage)
+    counts = {name: field_counts(subject.chains(name)) for name in subject.splits}
+    is_imported = benchmark.lock["protocol"] == "imported"
+    counts["pool"] = field_counts(subject.pool.representatives) if is_imported else benchmark.lock["strata"]["pool"]
+    source = settings.embeddings.name if settings.embeddings else settings.model or PAPER_MODEL
+    return {
+        "fingerprint": benchmark.fingerprint,
+        "protocol": benchmark.lock["protocol"],
+        "passed": not broken,
+        "violations": broken,
+        "chains": {name: int(mask.sum()) for name, mask in subject.splits.items()},
+        "pool": {"scope": subject.scope, "chains": len(subject.pool), "units": len(subject.pool.representatives)},
+        "leakage": leakage,
+        "balance": {"counts": counts, "comparisons": balance_table(counts)},
+        "coverage": {"embeddings": source, **audit_coverage(space, subject.splits)} if space else None,
+        "umap": _umap(space, subject, settings, skipped),
+        "randomization": audit_randomization(subject.pool, subject.splits, space, settings.redraws, settings.seed),
+        "skipped": skipped,
+    }
+
+
+def _space(subject: Subject, settings: AuditSettings, skipped: dict[str, str]) -> Space | None:
+    if not settings.coverage:
+        skipped["coverage"] = "It was not asked for."
+        return None
+    record_of_chain, names = records(subject.pool)
+    if settings.embeddings:
+        return Space.of(subject.pool, record_of_chain, read_embeddings(settings.embeddings, names))
+    sequences = subject.pool["sequence"][np.unique(record_of_chain, return_index=True)[1]].tolist()
+    try:
+        vectors = embed(
+            sequences, settings.model or PAPER_MODEL, settings.cache or user_cache_path("foldlab") / "embeddings"
+        )
+    except ModelUnavailable as error:
+        if settings.model:
+            raise
+        skipped["coverage"] = str(error)
+        return None
+    return Space.of(subject.pool, record_of_chain, vectors)
+
+
+def _umap(
+    space: Space | None, subject: Subject, settings: AuditSettings, skipped: dict[str, str]
+) -> dict[str, Any] | None:
+    try:
+        return project_splits(space, subject.pool, subject.splits, settings.seed) if space and settings.umap else None
+    except UserError as error:
+        skipped["umap"] = str(error)
+        return None

@@ -1,0 +1,67 @@
+"""`foldlab data export`: a benchmark or a data set in the official npz or Parquet form."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, write_json
+from foldlab.base.folders import FolderFormat
+from foldlab.base.progress import progress
+from foldlab.base.workers import map_threads
+from foldlab.data import official_npz, official_parquet
+from foldlab.data.example import chain_stem
+from foldlab.data.manifests import manifest_hash, write_manifest
+from foldlab.data.store import Dataset
+from foldlab.splits.stored import BENCHMARK, PUBLIC_SPLITS, Benchmark, manifest_path
+
+EXPORT = FolderFormat("export", 1, "export.json", (*official_npz.FOLDERS.values(), "data", "manifests", "metadata"))
+
+
+def export_official(source: StrPath, out: StrPath, format: str = "npz", force: bool = False) -> dict[str, Any]:
+    """Write a benchmark's public splits with their manifests, or all of a data set. Nothing hidden is written."""
+    source, out, format = Path(source), Path(out), format.lower()
+    if format not in ("npz", "parquet"):
+        raise UserError(f"The format {format!r} is neither npz nor parquet.")
+    if BENCHMARK.is_finished(source):
+        benchmark = Benchmark(source)
+        splits = {name: (benchmark.data(name), benchmark.ids(name)) for name in PUBLIC_SPLITS}
+    else:
+        dataset = Dataset(source)
+        splits = {"train": (dataset, dataset.ids)}
+    plan = {"format": format, "data": {name: dataset.fingerprint for name, (dataset, _) in splits.items()}}
+    with EXPORT.claim(out, plan, force):
+        jobs: list[partial[None]] = []
+        for name, (dataset, ids) in splits.items():
+            if format == "npz":
+                # The labels are written second.
+                done = out / official_npz.FOLDERS["labels"]
+                jobs += [
+                    partial(_write_npz, out, dataset, id_)
+                    for id_ in ids
+                    if not (done / f"{chain_stem(id_)}.npz").exists()
+                ]
+            else:
+                files = official_parquet.file_plan(out, name, ids).items()
+                jobs += [
+                    partial(official_parquet.write_file, path, name, dataset, part)
+                    for path, part in files
+                    if not path.exists()
+                ]
+        for _ in progress(map_threads(lambda job: job(), jobs), "Exporting", len(jobs)):
+            pass
+        if len(splits) > 1:
+            _write_manifests(out, {name: ids for name, (_, ids) in splits.items()})
+        return EXPORT.finish(out, {"form": format, "chains": {name: len(ids) for name, (_, ids) in splits.items()}})
+
+
+def _write_npz(out: Path, dataset: Dataset, chain_id: str) -> None:
+    official_npz.write_example(out, dataset.example(chain_id))
+
+
+def _write_manifests(out: Path, splits: dict[str, list[str]]) -> None:
+    everything = sorted(set().union(*splits.values()))
+    for name, ids in (splits | {"all": everything}).items():
+        write_manifest(manifest_path(out, name), ids)
+    hashes = {name: {"chain_count": len(ids), "sha256": manifest_hash(ids)} for name, ids in splits.items()}
+    write_json(out / "metadata" / "official_dataset_fingerprint.json", {"manifests": hashes})

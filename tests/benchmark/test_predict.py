@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from foldlab.benchmark.results import Run
+from foldlab.structure.reading import read_structure
+from helpers import foldlab, refused
+
+
+@pytest.fixture
+def predict(tiny_run, tmp_path):
+    return lambda *arguments: foldlab("predict", *arguments, "--model", tiny_run, "--out", tmp_path / "out")
+
+
+def test_an_alignment_gives_the_run_s_own_prediction(predict, tiny_run, sample, tmp_path):
+    run = Run(tiny_run)
+    id_ = run.benchmark().ids("val")[0]
+    row = predict(sample / f"{id_}.a3m", "--json").json["predictions"][0]
+    chain = read_structure(tmp_path / "out" / f"{id_}.cif").chains[0]
+    np.testing.assert_allclose(chain.positions, run.prediction(id_), atol=1e-3)
+    assert 1 < chain.b_factors.mean() == pytest.approx(row["plddt"], abs=0.01) and chain.b_factors.max() <= 100
+
+
+def test_each_fasta_record_gets_a_file_inside_the_folder(predict, tmp_path):
+    (tmp_path / "in.FASTA").write_text(
+        ">sp|P1|ONE_HUMAN a protein\r\nmktay\r\niakqr*\r\n\r\n>../two\r\nGSXMK\r\n>three\r\nM\r\n"
+    )
+    assert predict(tmp_path / "in.FASTA", "--format", "pdb").status == 0
+    sequences = {path.name: read_structure(path).chains[0].sequence for path in (tmp_path / "out").glob("*.pdb")}
+    assert sequences == {"sp_P1_ONE_HUMAN.pdb": "MKTAYIAKQR", "_two.pdb": "GSXMK", "three.pdb": "M"}
+
+
+def test_it_continues_and_never_overwrites(predict, tmp_path):
+    (tmp_path / "in.fa").write_text(">a\nMKTAY\n>b\nGSHMK\n")
+    assert predict(tmp_path / "in.fa").status == 0
+    (tmp_path / "out" / "b.cif").unlink()
+    assert [row["kept"] for row in predict(tmp_path / "in.fa", "--json").json["predictions"]] == [True, False]
+    (tmp_path / "in.fa").write_text(">a\nWWWWW\n")
+    assert refused(predict(tmp_path / "in.fa"), "a.cif", "--force")
+    assert predict(tmp_path / "in.fa", "--force").status == 0
+    assert read_structure(tmp_path / "out" / "a.cif").chains[0].sequence == "WWWWW"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (">long\n" + "A" * 2049, "limit is 2,048"),
+        (">OK\nMKT", "its own name"),
+        (">pair\nMK:MK", "':'"),
+        (">empty\n", "no sequence"),
+    ],
+)
+def test_every_input_is_checked_before_any_is_predicted(predict, tmp_path, text, message):
+    (tmp_path / "in.fa").write_text(">ok\nMKTAY\n" + text)
+    assert refused(predict(tmp_path / "in.fa"), message)
+    assert not (tmp_path / "out").exists()
