@@ -90,6 +90,7 @@ def contents(folder):
 def serving(handler):
     """The address of a server on loopback."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.handle_error = lambda *_: None  # Clients hang up on it by design.
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

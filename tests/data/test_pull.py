@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote, urlsplit
 
@@ -65,7 +66,8 @@ def openproteinset(server, dataset, sample, tmp_path):
     cache = {"9bad_A": {"seq": "MKX" * 20, "resolution": 1.0}, "9low_A": {"seq": "MKA" * 20, "resolution": 3.5}}
     for id_, chain in list(dataset.chains.items())[:40]:
         cache[id_] = {"seq": chain.sequence, "resolution": chain.resolution, "release_date": "2001-01-01"}
-        write_structure(read_structure(sample / f"{id_}.pdb"), tmp_path / "x.cif")
+        stored = read_structure(sample / f"{id_}.pdb")
+        write_structure(replace(stored, chains=(replace(stored.chains[0], name=id_[5:]),)), tmp_path / "x.cif")
         server.files[f"/files.rcsb.org/download/{id_[:4].upper()}.cif"] = (tmp_path / "x.cif").read_bytes()
         server.files[f"{BUCKET}/pdb/{id_}/a3m/uniref90_hits.a3m"] = (sample / f"{id_}.a3m").read_bytes()
     twin = dataset.ids[0]

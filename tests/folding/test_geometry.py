@@ -27,6 +27,7 @@ def test_true_frames_and_torsions_rebuild_the_atoms(dataset, batch_of):
         assert (frames - true_frames)[exists & whole[..., None]].abs().mean() < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # Biotite, on residues without a χ1.
 def test_torsions_agree_with_biotite(batch_of):
     positions, mask, aatype = labelled(batch_of("1a7w_A"))
     angles, measured = (values[0].numpy() for values in torsions(positions, mask, aatype))

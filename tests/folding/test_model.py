@@ -1,14 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from foldlab.folding import af2
+from foldlab.folding.losses import loss_terms
 from foldlab.folding.msa_features import MsaSettings, msa_features, uniform
 from foldlab.folding.network import AlphaFold, NetworkSettings
 from foldlab.folding.profiles import PROFILES
 from foldlab.folding.protocol import Loss, Model, Schedule, Weights
 from foldlab.folding.structure_module import InvariantPointAttention
 from foldlab.geometry.frames import from_quaternions
+from foldlab.geometry.measuring import group_frames, torsions
 from foldlab.scoring.foldscore import score_arrays
 from foldlab.structure.residues import MASK
 from helpers import rigid_motion
@@ -60,25 +64,42 @@ def test_it_can_memorise_a_real_chain(make_model, batch_of, dataset):
 def test_the_loss_ignores_a_rigid_motion_but_not_a_mirror(make_model, batch_of):
     (model, cfg), batch = make_model(step=FINE_TUNING), batch_of("1a7w_A")
     true = batch["atom14_positions"]
-    plain, moved, mirrored = (
+    plain, moved = (
         af2.run_batch(model, batch | {"atom14_positions": positions}, cfg, training=True)
-        for positions in (true, torch.tensor(rigid_motion(true.numpy())) + 500, -true)
+        for positions in (true, torch.tensor(rigid_motion(true.numpy())) + 500)
     )
     for name in Weights.model_fields:
         torch.testing.assert_close(moved[name], plain[name], atol=1e-4, rtol=1e-4, msg=name)
+
+    # An untrained prediction is as far from the truth as from its mirror image, so a perfect one stands in.
+    outputs, labels = model(batch, batch["sample_seed"], 1), (true, batch["atom14_mask"], batch["aatype"])
+    groups = group_frames(*labels)[0]
+    folded = replace(
+        outputs.folded, atoms=true, groups=groups, backbones=groups[None, :, :, 0], torsions=torsions(*labels)[0][None]
+    )
+    same, mirrored = (
+        loss_terms(
+            model.network.heads,
+            replace(outputs, folded=folded),
+            batch | {"atom14_positions": positions},
+            torch.ones(1),
+            False,
+        )
+        for positions in (torch.tensor(rigid_motion(true.numpy())), -true)
+    )
     for name in ("backbone_fape", "all_atom_fape", "torsion"):
-        assert (mirrored[name] - plain[name]).abs() > 1e-3, name
+        assert same[name] < 0.002 and mirrored[name] > 0.5, name
 
 
 @pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("clusters", [5, 128])
+@pytest.mark.parametrize("clusters", [7, 128])
 def test_padding_and_batch_mates_change_nothing(make_model, batch_of, dataset, training, clusters):
     model, cfg = make_model(
         "model.cycles=2", "model.recycling=fixed", f"model.msa.clusters={clusters}", step=FINE_TUNING
     )
     short = [id_ for id_ in dataset.ids if len(dataset.chains[id_].sequence) < 100]
     ids = [min(short, key=dataset.msa_rows), max(short, key=dataset.msa_rows), "1a7w_A"]
-    assert dataset.msa_rows(ids[0]) <= 5 < dataset.msa_rows(ids[1])
+    assert dataset.msa_rows(ids[0]) < 7 < dataset.msa_rows(ids[1])
     together = af2.run_batch(model.train(training), batch_of(*ids), cfg, training)
     for index, id_ in enumerate(ids):
         alone = af2.run_batch(model, batch_of(id_), cfg, training)

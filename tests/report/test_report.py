@@ -60,11 +60,9 @@ def test_the_overlay_is_drawn_in_3d_and_follows_its_menu(demo, open_page):
 
 def test_names_with_html_stay_text(tiny_run, small_split, tmp_path, open_page):
     name = "<img src=x onerror=alert(1)><b>bold & <!--<script>"
-    shutil.copytree(tiny_run, tmp_path / name)
-    assert refused(foldlab("report", tmp_path / name, "--out", tmp_path / "page.html"), "--benchmark")
-    assert (
-        foldlab("report", tmp_path / name, "--benchmark", small_split[0], "--out", tmp_path / "page.html").status == 0
-    )
+    run = shutil.copytree(tiny_run, tmp_path / "moved" / "away" / name)
+    assert refused(foldlab("report", run, "--out", tmp_path / "page.html"), "--benchmark")
+    assert foldlab("report", run, "--benchmark", small_split[0], "--out", tmp_path / "page.html").status == 0
     page = open_page(tmp_path / "page.html")
     assert page.locator("img").count() == 0
     assert name in page.inner_text("#scores-val") and name in page.locator("#curves .legendtext").all_text_contents()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from biotite.sequence import ProteinSequence, align
 
 from foldlab.scoring.files import score_files, score_structures
 from foldlab.scoring.foldscore import METRICS
@@ -41,17 +42,25 @@ def save(path, *chains):
 
 
 @needs("TMscore")
-def test_real_predictions_agree_with_the_tm_score_program(shared):
+def test_real_predictions_agree_with_the_tm_score_program(shared, tmp_path):
     models = sorted(shared("predicted-models").glob("*/model*"))
     assert len(models) == 31
     for model in models:
         native = model.with_name("native.pdb")
-        output = subprocess.run(["TMscore", "-seq", model, native], capture_output=True, text=True).stdout
-        row = score_files(model, native)["chains"][0]
-        # That program drops modified residues, and with them some of the length.
-        share = int(re.search(r"Structure2:.*Length= *(\d+)", output)[1]) / row["residues"]
+        # That program pairs residues by number, so it gets copies that are numbered by Biotite's alignment.
+        chains = [read_structure(path).chains[0] for path in (model, native)]
+        sequences = [ProteinSequence(chain.sequence) for chain in chains]
+        trace = align.align_optimal(*sequences, align.SubstitutionMatrix.std_protein_matrix(), (-10, -1), False)[
+            0
+        ].trace
+        numbered = [
+            replace(chain, name="A", numbers=np.flatnonzero(rows >= 0) + 1)
+            for chain, rows in zip(chains, trace.T, strict=True)
+        ]
+        paths = [save(tmp_path / f"{index}.pdb", chain) for index, chain in enumerate(numbered)]
+        output = subprocess.run(["TMscore", *paths], capture_output=True, text=True).stdout
         expected = float(re.search(r"TM-score    = (\S+)", output)[1])
-        assert row["tm_score"] == pytest.approx(expected, abs=0.01 if share == 1 else 0.02), model
+        assert score_files(model, native)["mean"]["tm_score"] == pytest.approx(expected, abs=0.01), model
 
 
 def test_numbers_and_chain_names_do_not_matter(chain):
@@ -124,7 +133,8 @@ def test_five_thousand_residues_need_little_memory_and_no_torch(chain, tmp_path)
     positions = (chain.positions + shifts[:, None, None]).reshape(-1, 14, 3)
     long = Chain.from_atoms(np.tile(chain.aatype, copies), positions, np.tile(chain.mask, (copies, 1)))
     program = (
-        "import re, sys; from foldlab.scoring.files import score_files; print(score_files(*sys.argv[1:])['mean']['lddt_ca'], "
+        "import re, sys; from foldlab.scoring.files import score_files; "
+        "print(score_files(*sys.argv[1:])['mean']['lddt_ca'], "
         "re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1], 'torch' in sys.modules)"
     )
     paths = (

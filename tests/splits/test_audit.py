@@ -14,8 +14,10 @@ from foldlab.splits.pool import Pool
 from foldlab.splits.stored import Benchmark
 from helpers import foldlab, refused
 
+# Training and validation chains in each bucket, from the official manifests' lock.
 OFFICIAL_COUNTS = {
     "secondary_class": [(2815, 275), (3983, 397), (2083, 208), (137, 16), (982, 104)],
+    "domain_class": [(2815, 275), (3983, 397), (2083, 208), (137, 16), (776, 80), (196, 24), (10, 0)],
     "length_bin": [(676, 70), (1548, 160), (2027, 199), (3285, 326), (2464, 245)],
     "resolution_bin": [(1892, 190), (3419, 341), (1869, 187), (783, 80), (2037, 202)],
 }

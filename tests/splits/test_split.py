@@ -90,14 +90,22 @@ def test_bins_include_their_upper_edge():
     assert bins(256, None) == ("len_192_256", "res_unknown")
 
 
-@given(st.lists(st.tuples(st.integers(1, 50), st.integers(0, 50)), min_size=1, max_size=20), st.floats(0, 1))
-def test_quotas_are_proportional_and_fit(strata, share):
+@given(st.lists(st.tuples(st.integers(1, 50), st.integers(0, 50)), min_size=1, max_size=20), st.floats(0, 1), st.integers(0, 3))
+def test_quotas_are_proportional_and_fit(strata, share, classes):
     weights, room = np.array(strata).T
     size = int(share * weights.sum())
-    free = quotas(size, weights, weights)
+    buckets = np.arange(len(weights))[:, None] % 3 == np.arange(classes)
+    free = quotas(size, weights, weights, buckets)
     assert free.sum() == size and (np.abs(free - size * weights / weights.sum()) < 1).all()
-    limited = quotas(min(size, room.sum()), weights, room)
+    limited = quotas(min(size, room.sum()), weights, room, buckets)
     assert limited.sum() == min(size, room.sum()) and (limited <= room).all()
+
+
+def test_a_rare_class_in_tiny_strata_keeps_its_share():
+    weights = np.array([16] * 5 + [2] * 10)
+    is_rare = weights == 2
+    assert quotas(10, weights, weights, np.zeros((15, 0), bool))[is_rare].sum() == 0
+    assert quotas(10, weights, weights, np.c_[is_rare, ~is_rare])[is_rare].sum() == 2
 
 
 def test_the_sample_s_splits_share_no_entry_and_no_homologue(sample_split):

@@ -69,7 +69,7 @@ def test_an_entry_reads_alike_in_every_format(shared, names):
     )
 
 
-@pytest.mark.parametrize("name", ["1k6p.cif", "3o5r.cif", "1GBT.cif", "1AS5.cif", "5ugo.cif"])
+@pytest.mark.parametrize("name", ["7CFN.cif", "3o5r.cif", "1GBT.cif", "1AS5.cif", "5ugo.cif"])
 def test_atoms_agree_with_biotite(shared, name):
     path = shared("ordinary-files") / name
     atoms = pdbx.get_structure(pdbx.CIFFile.read(path), model=1, altloc="occupancy")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Units:
     """(U,) numbered in the order of their names."""
     isolated: np.ndarray
     """(U,) true where no other unit is close, so that the unit may be held out."""
+    buckets: np.ndarray
+    """(strata, buckets) true for the buckets that a stratum lies in and whose totals rounding should keep."""
+
+    _quotas: dict[tuple[int, bytes, bytes], np.ndarray] = field(default_factory=dict)
 
     def resolve_sizes(self, train: int | None, val: int | None, hidden: int | None, spare: int | None) -> Sizes:
         """Fill in the defaults, and refuse what cannot be met."""
@@ -70,7 +74,11 @@ class Units:
         """`size` available units, spread over the strata as the units in `like` are."""
         count = self.strata.max() + 1
         room = np.bincount(self.strata[available], minlength=count)
-        wanted = quotas(size, np.bincount(self.strata[like], minlength=count), room)
+        weights = np.bincount(self.strata[like], minlength=count)
+        # Every redraw of an audit asks for the same few quotas.
+        if (key := (size, weights.tobytes(), room.tobytes())) not in self._quotas:
+            self._quotas[key] = quotas(size, weights, room, self.buckets)
+        wanted = self._quotas[key]
         queue = np.flatnonzero(available)
         queue = queue[np.lexsort((keys[queue], self.strata[queue]))]
         place = np.arange(len(queue)) - (np.cumsum(room) - room)[self.strata[queue]]
@@ -79,14 +87,20 @@ class Units:
         return drawn
 
 
-def quotas(size: int, weights: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Whole shares of `size` in proportion to `weights`, by largest remainder, none beyond its `room`."""
+def quotas(size: int, weights: np.ndarray, room: np.ndarray, buckets: np.ndarray) -> np.ndarray:
+    """Whole shares of `size` in proportion to `weights`, none beyond its `room`.
+
+    Shares are rounded down, and the rest go out one by one. Without buckets that is the largest-remainder rule, under
+    which a rare class, spread over tiny strata, never gets any. With them, a stratum's remainder counts together
+    with those of its buckets.
+    """
     if room.sum() < size:
         raise ValueError(f"{size} units were asked of {room.sum()}.")
     total = weights.sum()
     shares = np.minimum(size * weights // total, room)
-    while (short := size - shares.sum()) > 0:
-        # Those furthest below their exact share go first; then the larger stratum; then the name.
-        order = np.lexsort((-weights, shares * total - size * weights))
-        shares[order[shares[order] < room[order]][:short]] += 1
+    for _ in range(size - shares.sum()):
+        short = size * weights - shares * total
+        claim = short + buckets @ (short @ buckets)
+        # Ties go to the larger stratum, then by name. A stratum passes its share rounded up only if all others are full.
+        shares[np.lexsort((-weights, -claim, short <= 0, shares >= room))[0]] += 1
     return shares

@@ -66,9 +66,14 @@ class Pool:
     def strata(self) -> list[str]:
         return ["|".join(labels) for labels in zip(*(self[field] for field in FIELDS), strict=True)]
 
-    @cached_property
-    def units(self) -> Units:
-        return Units(number(self.representatives.strata), self.representatives["isolated"])
+    def units(self, protocol: str) -> Units:
+        """Only foldlab's own protocol rounds quotas with an eye on each field's totals."""
+        chains = self.representatives
+        strata = number(chains.strata)
+        first = np.unique(strata, return_index=True)[1]
+        fields = [number(chains[field][first].tolist()) for field in FIELDS if protocol == "strict"]
+        buckets = [np.zeros((len(first), 0), bool), *(field[:, None] == np.unique(field) for field in fields)]
+        return Units(strata, chains["isolated"], np.hstack(buckets))
 
 
 def make_pool(chains: Sequence[ChainInfo], clusters: dict[str, str], domain_classes: dict[str, str], seed: int) -> Pool:

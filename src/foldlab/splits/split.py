@@ -103,7 +103,7 @@ def make_split(
 
 def draw_splits(pool: Pool, settings: SplitSettings, salt_hash: str) -> Draw:
     """The public splits come first, from the seed alone; the hidden one afterwards, from the salt."""
-    chains, units = pool.representatives, pool.units
+    chains, units = pool.representatives, pool.units(settings.protocol)
 
     def keys(tag: str) -> np.ndarray:
         named = zip(chains.strata, chains["id"], strict=True)
@@ -198,7 +198,7 @@ def _write_public(
             "chains": len(pool),
             "clusters": len(set(pool["cluster"])),
             "units": len(pool.representatives),
-            "isolated_units": int(pool.units.isolated.sum()),
+            "isolated_units": int(pool.representatives["isolated"].sum()),
             "ineligible": source.ineligible,
             "excluded": len(source.excluded),
         },

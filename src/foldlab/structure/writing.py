@@ -22,19 +22,32 @@ def write_structure(structure: Structure, path: StrPath) -> None:
     if not all(np.isfinite(chain.positions[chain.mask]).all() for chain in structure.chains):
         raise UserError(f"{path} was not written: some coordinates are not finite.")
     if extension in (".cif", ".mmcif"):
-        document = _to_gemmi(structure).make_mmcif_document()
-        if structure.resolution:
-            document[0].set_pairs(
-                "_refine.",
-                {"entry_id": document[0].name, "pdbx_refine_id": None, "ls_d_res_high": structure.resolution},
-            )
-        text = document.as_string()
+        text = _mmcif_text(structure)
     elif extension in (".pdb", ".ent"):
         _require_pdb_limits(structure, path)
         text = _to_gemmi(structure).make_pdb_string()
     else:
         raise UserError(f"{path}: a structure can be written as .cif or .pdb.")
     write_bytes(path, gzip.compress(text.encode(), mtime=0) if path.suffix.lower() == ".gz" else text.encode())
+
+
+def _mmcif_text(structure: Structure) -> str:
+    written = _to_gemmi(structure)
+    document = written.make_mmcif_document(gemmi.MmcifOutputGroups(True, auth_all=True))
+    if structure.resolution:
+        refinement = {"entry_id": written.name, "pdbx_refine_id": "unknown", "ls_d_res_high": structure.resolution}
+        document[0].set_pairs("_refine.", refinement)
+    # DSSP and the archive's other programs find a chain's residues through this table, which gemmi does not write.
+    columns = ["asym_id", "entity_id", "seq_id", "mon_id", "pdb_mon_id", "pdb_seq_num", "pdb_strand_id", "pdb_ins_code", "hetero"]
+    scheme = document[0].init_mmcif_loop("_pdbx_poly_seq_scheme.", columns)
+    for chain, entity in zip(written[0], written.entities, strict=True):
+        resolved = {residue.label_seq: residue.seqid for residue in chain}
+        for number, name in enumerate(entity.full_sequence, 1):
+            seqid = resolved.get(number)
+            author_number, code = (str(seqid.num), seqid.icode.strip() or ".") if seqid else ("?", ".")
+            place = [entity.subchains[0], entity.name, str(number), name, name]
+            scheme.add_row([*place, author_number, gemmi.cif.quote(chain.name), code, "n"])
+    return document.as_string()
 
 
 def _require_pdb_limits(structure: Structure, path: Path) -> None:

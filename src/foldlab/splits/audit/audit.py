@@ -52,12 +52,12 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
     leakage = audit_leakage(subject, settings.homology)
     broken = violations(subject, leakage)
     counts = {name: field_counts(subject.chains(name)) for name in subject.splits}
-    is_imported = benchmark.lock["protocol"] == "imported"
-    counts["pool"] = field_counts(subject.pool.representatives) if is_imported else benchmark.lock["strata"]["pool"]
+    protocol = benchmark.lock["protocol"]
+    counts["pool"] = field_counts(subject.pool.representatives) if protocol == "imported" else benchmark.lock["strata"]["pool"]
     source = settings.embeddings.name if settings.embeddings else settings.model or PAPER_MODEL
     return {
         "fingerprint": benchmark.fingerprint,
-        "protocol": benchmark.lock["protocol"],
+        "protocol": protocol,
         "passed": not broken,
         "violations": broken,
         "chains": {name: int(mask.sum()) for name, mask in subject.splits.items()},
@@ -66,7 +66,7 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
         "balance": {"counts": counts, "comparisons": balance_table(counts)},
         "coverage": {"embeddings": source, **audit_coverage(space, subject.splits)} if space else None,
         "umap": _umap(space, subject, settings, skipped),
-        "randomization": audit_randomization(subject.pool, subject.splits, space, settings.redraws, settings.seed),
+        "randomization": audit_randomization(subject.pool, subject.splits, protocol, space, settings.redraws, settings.seed),
         "skipped": skipped,
     }
 

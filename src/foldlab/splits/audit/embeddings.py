@@ -86,6 +86,7 @@ def _load_model(model: str) -> Callable[[Sequence[str]], np.ndarray]:
     except ImportError as error:
         raise ModelUnavailable(str(missing_extra("Embedding coverage", "embeddings"))) from error
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(model)

@@ -24,10 +24,10 @@ BETTER = {
 
 
 def audit_randomization(
-    pool: Pool, splits: dict[str, np.ndarray], space: Space | None, redraws: int, seed: int
+    pool: Pool, splits: dict[str, np.ndarray], protocol: str, space: Space | None, redraws: int, seed: int
 ) -> dict[str, Any]:
     """Each redraw is fixed by the seed and its number. Without a space, only the balance is compared."""
-    chains = np.flatnonzero(pool["id"] == pool["unit"])
+    chains, units = np.flatnonzero(pool["id"] == pool["unit"]), pool.units(protocol)
     buckets = [number(pool.representatives[field].tolist()) for field in FIELDS]
     train, val = splits["train"][chains], splits["val"][chains] & ~splits["train"][chains]
     sizes = Sizes(int(train.sum()), int(val.sum()), int(splits["hidden"].sum()) if "hidden" in splits else 0)
@@ -38,7 +38,7 @@ def audit_randomization(
 
     def redraw(index: int) -> dict[str, float]:
         generator = np.random.default_rng([seed, index])
-        return diagnose(*pool.units.draw_public(sizes, lambda _: generator.random(len(chains))))
+        return diagnose(*units.draw_public(sizes, lambda _: generator.random(len(chains))))
 
     drawn = [redraw(index) for index in progress(range(redraws), "Redrawing", redraws)]
     metrics = {

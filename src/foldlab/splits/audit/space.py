@@ -10,7 +10,7 @@ from sklearn.cluster import MiniBatchKMeans
 from foldlab.base.errors import UserError
 from foldlab.base.kernels import kernel
 from foldlab.base.progress import progress
-from foldlab.base.workers import chunks, core_count, map_threads
+from foldlab.base.workers import core_count, map_threads
 from foldlab.splits.pool import Pool, number
 
 NEIGHBOURS = 50
@@ -117,7 +117,8 @@ def _top(similarities: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.
     for row in range(len(similarities)):
         worst = values[row, -1]
         for column in columns:
-            if (value := similarities[row, column]) > worst:
+            value = similarities[row, column]
+            if value > worst:
                 rank = count - 1
                 while rank > 0 and values[row, rank - 1] < value:
                     places[row, rank], values[row, rank] = places[row, rank - 1], values[row, rank - 1]
