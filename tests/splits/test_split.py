@@ -90,7 +90,11 @@ def test_bins_include_their_upper_edge():
     assert bins(256, None) == ("len_192_256", "res_unknown")
 
 
-@given(st.lists(st.tuples(st.integers(1, 50), st.integers(0, 50)), min_size=1, max_size=20), st.floats(0, 1), st.integers(0, 3))
+@given(
+    st.lists(st.tuples(st.integers(1, 50), st.integers(0, 50)), min_size=1, max_size=20),
+    st.floats(0, 1),
+    st.integers(0, 3),
+)
 def test_quotas_are_proportional_and_fit(strata, share, classes):
     weights, room = np.array(strata).T
     size = int(share * weights.sum())

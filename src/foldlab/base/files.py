@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from foldlab.base.errors import UserError
 
 StrPath = str | os.PathLike[str]
 MAX_FILE_BYTES = 1 << 30
+MAX_NAME_BYTES = 200
 READ_CHUNK_BYTES = 1 << 22
 
 
@@ -23,6 +25,11 @@ def split_name(path: Path) -> tuple[str, str]:
     """The stem and lower-case extension, less any `.gz`: `1ABC.PDB.gz` gives `1ABC` and `.pdb`."""
     plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
     return plain.stem, plain.suffix.lower()
+
+
+def safe_name(text: str) -> str:
+    """Users' text as one harmless file name, perhaps empty."""
+    return re.sub(r"[^\w.=+-]", "_", text).lstrip(".-").encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def files_below(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Stored folders: their versioned summaries, and the rule for starting, continuing or replacing one."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,24 @@ class FolderFormat:
 
     def is_finished(self, folder: Path) -> bool:
         return (folder / self.summary).is_file()
+
+    def started_below(self, folder: Path) -> list[Path]:
+        """Folders of this kind, finished or not, at any depth but not within each other."""
+        found = []
+        for parent, children, _ in os.walk(folder, followlinks=True):
+            if self.is_finished(Path(parent)) or self._plan_path(Path(parent)).exists():
+                found.append(Path(parent))
+                children.clear()
+        return sorted(found)
+
+    def plan(self, folder: Path) -> Any:
+        """What the folder was last claimed for."""
+        return read_json(self._plan_path(folder))
+
+    def wait_for_writer(self, folder: Path) -> None:
+        if folder.exists():
+            with FileLock(_lock_path(folder, self._slug)):
+                pass
 
     def finish(self, folder: Path, content: dict[str, Any]) -> dict[str, Any]:
         document = {"format": f"foldlab {self.kind}", "format_version": self.version, **content}
@@ -80,7 +99,7 @@ class FolderFormat:
         elif not plan_path.exists():
             if present:
                 raise UserError(f"{present[0]} is in the way of a new {self.kind}. Move it, or choose another folder.")
-        elif present and started is not None and not force and (changed := _differences(started, plan)):
+        elif present and started is not None and not force and (changed := differences(started, plan)):
             raise UserError(
                 f"{folder} holds an unfinished {self.kind} with a different {', '.join(changed)}. "
                 "Repeat the first command to continue it, or pass --force to start again."
@@ -94,7 +113,7 @@ class FolderFormat:
 def only_writer(folder: Path, job: str) -> Iterator[None]:
     """Refuse to start while another process does the same kind of job in the folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / f".{job}.lock")
+    lock = FileLock(_lock_path(folder, job))
     try:
         lock.acquire(blocking=False)
     except Timeout as error:
@@ -105,9 +124,13 @@ def only_writer(folder: Path, job: str) -> Iterator[None]:
         lock.release()
 
 
-def _differences(old: Any, new: Any, path: str = "") -> list[str]:
+def _lock_path(folder: Path, job: str) -> Path:
+    return folder / f".{job}.lock"
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """The dotted keys at which two JSON values differ."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return [] if old == new else [path]
     keys = sorted(old.keys() | new.keys())
-    return [found for key in keys for found in _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))]
+    return [found for key in keys for found in differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))]

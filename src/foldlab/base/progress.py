@@ -1,6 +1,7 @@
 """Progress bars on stderr. They follow the `foldlab` logger, so a program that imports the library sees none."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TypeVar
@@ -15,6 +16,22 @@ log = logging.getLogger("foldlab")
 def console() -> Console:
     """Prints text as it is: users' names may look like markup."""
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def is_main_process() -> bool:
+    """Under torchrun, only the first process speaks."""
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+class _AboveTheBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console().print(record.getMessage())
+
+
+def start_logging() -> None:
+    """Show messages and progress bars on stderr, as the command line does."""
+    log.handlers, log.propagate = [_AboveTheBars()], False
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
 
 
 def progress(items: Iterable[Item], description: str, total: int, done: int = 0) -> Iterator[Item]:

@@ -22,17 +22,22 @@ def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def map_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
-    """`map` for work that releases the GIL. It keeps the order, and runs only a few items ahead."""
+def map_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None, ahead: int = 4
+) -> Iterator[Result]:
+    """`map` for work that releases the GIL. It keeps the order, and runs only `ahead` items a thread ahead."""
     threads = threads or core_count()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 4 * threads:
+            if len(pending) > ahead * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def map_processes(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

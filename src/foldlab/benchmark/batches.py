@@ -13,6 +13,7 @@ from foldlab.structure.residues import GAP
 from foldlab.training.samples import Sample
 
 Batch = dict[str, Any]
+_WHOLE = slice(None)
 _PER_RESIDUE = ("aatype", "residue_index", "between_segment_residues")
 
 
@@ -38,12 +39,17 @@ def training_batch(dataset: Dataset, settings: DataSettings, samples: Sequence[S
 
 def prediction_batch(ids: Sequence[str], features: Sequence[Arrays], msa_depth: int) -> Batch:
     """Whole chains with their top rows, and no labels."""
-    return _collate(ids, [_inputs(arrays, slice(msa_depth), slice(None)) for arrays in features])
+    return _collate(ids, [_inputs(arrays, slice(msa_depth)) for arrays in features])
 
 
-def _inputs(features: Arrays, rows: np.ndarray | slice, crop: slice) -> Arrays:
+def model_inputs(features: Arrays, rows: np.ndarray | slice, crop: slice = _WHOLE) -> Arrays:
+    """The features that a model may see. The stored projection figures, for one, come from the labels."""
     arrays = {name: features[name][crop] for name in _PER_RESIDUE}
-    arrays |= {name: features[name][rows, crop] for name in ("msa", "deletions")}
+    return arrays | {name: features[name][rows, crop] for name in ("msa", "deletions")}
+
+
+def _inputs(features: Arrays, rows: np.ndarray | slice, crop: slice = _WHOLE) -> Arrays:
+    arrays = model_inputs(features, rows, crop)
     masks = {"residue_mask": np.ones(arrays["aatype"].shape, bool), "msa_mask": np.ones(arrays["msa"].shape, bool)}
     return with_templates(arrays | masks)
 

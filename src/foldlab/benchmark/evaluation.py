@@ -1,12 +1,10 @@
 """Predicting and scoring a split, shared between the processes of a run."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.progress import progress
 from foldlab.base.workers import map_threads
 from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.recipes import load_recipe, resolve
@@ -17,14 +15,7 @@ from foldlab.scoring.foldscore import Scores, score_arrays
 from foldlab.training.devices import World
 
 
-def predict_split(predictor: Predictor, dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
-    """This process's share of the chains."""
-    ids = dataset.ids[predictor.world.rank :: predictor.world.size]
-    for id_ in progress(ids, "Predicting", len(ids)):
-        yield id_, predictor.predict(id_, dataset.features(id_)).atoms
-
-
-def score_predictions(predictions: Iterable[tuple[str, np.ndarray]], dataset: Dataset) -> ChainScores:
+def score_predictions(predictions: dict[str, np.ndarray], dataset: Dataset) -> ChainScores:
     def score(prediction: tuple[str, np.ndarray]) -> tuple[str, Scores]:
         id_, atoms = prediction
         labels = dataset.labels(id_)
@@ -33,14 +24,14 @@ def score_predictions(predictions: Iterable[tuple[str, np.ndarray]], dataset: Da
         except UserError as error:
             raise UserError(f"The prediction for {id_} cannot be scored, so the run fails. {error}") from error
 
-    return dict(map_threads(score, predictions))
+    return dict(map_threads(score, predictions.items()))
 
 
 def evaluate(predictor: Predictor, dataset: Dataset, keep_in: Path | None = None, checkpoint: str = "") -> ChainScores:
     """Scores of every chain, for every process. With `keep_in`, the predictions are stored there."""
-    predictions = list(predict_split(predictor, dataset))
+    predictions = predictor.predict_share(dataset.ids, dataset.features)
     if keep_in:
-        for id_, atoms in predictions:
+        for id_, atoms in predictions.items():
             write_prediction(keep_in, id_, atoms, checkpoint)
     shares = predictor.world.gather(score_predictions(predictions, dataset))
     return dict(sorted(pair for share in shares for pair in share.items()))

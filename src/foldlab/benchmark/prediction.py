@@ -1,7 +1,6 @@
 """`foldlab predict`: sequences or alignments to structure files, with a trained run."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.errors import AlreadyFinished, UserError
-from foldlab.base.files import StrPath, files_below, read_json, split_name, write_json
+from foldlab.base.files import StrPath, files_below, read_json, safe_name, split_name, write_json
 from foldlab.base.progress import log, progress
 from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.results import Run
@@ -22,7 +21,6 @@ from foldlab.training.devices import World, pick_device
 
 MAX_RESIDUES = 2048
 _MADE_FROM = ".predictions.json"
-_MAX_NAME = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ def _plan_jobs(inputs: list[Path], out: Path, format: str, depth: int) -> list[_
                 raise UserError(
                     f"{source}: {name} has {length:,} residues, and the limit is {MAX_RESIDUES:,}. Split it up."
                 )
-            stem = re.sub(r"[^\w.+-]", "_", name).strip(".")[:_MAX_NAME] or split_name(source)[0]
+            stem = safe_name(name) or split_name(source)[0]
             job = _Job(
                 source,
                 Alignment(alignment.msa[:depth].copy(), alignment.deletions[:depth].copy()),

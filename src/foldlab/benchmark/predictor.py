@@ -1,5 +1,6 @@
 """A recipe's model, ready to predict."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,7 @@ import torch
 from torch import nn
 
 from foldlab.base.errors import UserError
+from foldlab.base.progress import progress
 from foldlab.benchmark.batches import prediction_batch
 from foldlab.benchmark.recipes import Recipe
 from foldlab.benchmark.results import RUN, Run
@@ -15,6 +17,7 @@ from foldlab.benchmark.submission import Hooks
 from foldlab.data.example import Arrays
 from foldlab.training.checkpoints import load_weights
 from foldlab.training.devices import World
+from foldlab.training.guard import WeightGuard
 from foldlab.training.samples import seed_globals
 
 
@@ -47,7 +50,7 @@ class Predictor:
         recipe = Recipe(
             result["name"], (run.folder.resolve() / (result["submission"] or RUN.summary)).resolve(), result["recipe"]
         )
-        if result.get("sealed") and not trusted:
+        if result["sealed"] and not trusted:
             raise UserError(
                 f"{run.folder} ran sealed, and its code would now run unsealed. Pass --trusted if you trust it."
             )
@@ -62,6 +65,15 @@ class Predictor:
     @property
     def parameters(self) -> int:
         return sum(weight.numel() for weight in self.model.parameters() if weight.requires_grad)
+
+    def predict_share(self, names: Sequence[str], features: Callable[[str], Arrays]) -> dict[str, np.ndarray]:
+        """The atoms of this process's share of the chains. Predicting may not change a trainable weight."""
+        own, guard = names[self.world.rank :: self.world.size], WeightGuard(self.model.train())
+        predictions = {name: self.predict(name, features(name)).atoms for name in progress(own, "Predicting", len(own))}
+        # A model may swap in averaged weights while it is in evaluation mode.
+        self.model.train()
+        guard.compare("in prediction")()
+        return predictions
 
     @torch.no_grad()
     def predict(self, name: str, features: Arrays) -> Prediction:

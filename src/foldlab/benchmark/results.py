@@ -12,14 +12,16 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_json, read_text, write_bytes
 from foldlab.base.folders import FolderFormat
+from foldlab.base.progress import log
 from foldlab.data.example import chain_stem
 from foldlab.scoring.foldscore import METRICS, Scores
 from foldlab.scoring.statistics import bootstrap_interval, learning_curve_auc
 from foldlab.splits.stored import Benchmark
 
+PREDICTIONS, SEALED = "predictions", "sealed"
 FLOORS = ("extended", "helix")
 RUN = FolderFormat(
-    "run", 1, "result.json", ("state.pt", "checkpoints", "metrics.jsonl", "tensorboard", "scores", "predictions")
+    "run", 1, "result.json", ("state.pt", "checkpoints", "metrics.jsonl", "tensorboard", "scores", PREDICTIONS, SEALED)
 )
 
 ChainScores = dict[str, Scores]
@@ -106,16 +108,30 @@ class Run:
 
     def prediction(self, chain_id: str) -> np.ndarray:
         """(L, 14, 3) of a validation chain, from the last checkpoint."""
-        return read_prediction(self.folder / "predictions", chain_id)
+        return read_prediction(self.folder / PREDICTIONS, chain_id)
 
     def training_log(self) -> list[dict[str, float]]:
         path = self.folder / "metrics.jsonl"
         return [json.loads(line) for line in read_text(path).splitlines()] if path.exists() else []
 
 
-def open_runs(folders: Sequence[StrPath]) -> dict[str, Run]:
+def find_runs(paths: Sequence[StrPath]) -> list[Run]:
+    """The runs at or below the paths, in the order given, and oldest first within a folder."""
+    runs: dict[Path, Run] = {}
+    for path in (Path(path).resolve() for path in paths):
+        folder = path.parent if path.is_file() else path
+        started = RUN.started_below(folder)
+        finished = [Run(found) for found in started if RUN.is_finished(found) or found == folder]
+        if not finished:
+            raise UserError(f"There is no finished run in {path}.")
+        if unfinished := [found for found in started if not RUN.is_finished(found)]:
+            log.warning(f"Unfinished runs are left out: {len(unfinished)}, such as {unfinished[0]}.")
+        runs |= {run.folder: run for run in sorted(finished, key=lambda run: run.result["finished"])}
+    return list(runs.values())
+
+
+def label_runs(runs: Sequence[Run]) -> dict[str, Run]:
     """Runs whose scores compare, by label: the folder's name, or its path where names repeat."""
-    runs = [Run(folder) for folder in dict.fromkeys(Path(folder).resolve() for folder in folders)]
     for key, what in (
         ("data_fingerprint", "data"),
         ("hidden_fingerprint", "hidden splits"),

@@ -1,8 +1,9 @@
 """`foldlab train` and `foldlab submit`: one recipe on one benchmark, to a scored run."""
 
+import hashlib
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -10,27 +11,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from foldlab import __version__
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_json, write_json
+from foldlab.base.files import StrPath, read_json, to_json, write_json
 from foldlab.base.progress import log
-from foldlab.benchmark.batches import Batch, training_batch
 from foldlab.benchmark.evaluation import evaluate, floor_scores
+from foldlab.benchmark.fitting import Fitted, fit, scored_steps
+from foldlab.benchmark.inspection import require_clean_folder
 from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.recipes import Recipe, load_recipe, resolve
-from foldlab.benchmark.results import RUN, ChainScores, scores_path, summarise
+from foldlab.benchmark.results import PREDICTIONS, RUN, ChainScores, scores_path, summarise
+from foldlab.benchmark.sandbox import Sandbox
+from foldlab.benchmark.sealed import SealedSubmission
 from foldlab.benchmark.tracks import DEFAULT_TRACK, Track, load_track
 from foldlab.data.store import Dataset
 from foldlab.scoring.foldscore import METRICS, SCORER_VERSION
-from foldlab.splits.stored import Benchmark, PrivateFolder
-from foldlab.training import loop
-from foldlab.training.checkpoints import load_weights, save_weights, weights_path
-from foldlab.training.devices import World, join_world
-from foldlab.training.step import Task
-
-SCORED_INTERVALS = 10
+from foldlab.splits.stored import RUNS, Benchmark, PrivateFolder
+from foldlab.training.checkpoints import load_weights, weights_path
+from foldlab.training.devices import World, join_world, pick_device
 
 
 @dataclass(frozen=True)
@@ -49,12 +48,24 @@ class RunOptions:
         return [*self.overrides, *(f"{key}={value}" for key, value in named.items() if value is not None)]
 
 
+@dataclass(frozen=True)
+class Sealing:
+    """How `submit` runs code that is not foldlab's own."""
+
+    trusted: bool = False
+    """Without bubblewrap, and so with access to everything that the user has."""
+    expose: Sequence[StrPath] = ()
+    """More files or folders that the code may read."""
+    processes: int = 1
+    """For training on several devices."""
+
+
 def train(benchmark: StrPath, recipe: str | Path, out: StrPath, options: RunOptions | None = None) -> dict[str, Any]:
     """Train a built-in recipe, a recipe file or a submission folder, and score it on public validation.
 
     Returns the content of `out/result.json`. An interrupted run continues where it stopped.
     """
-    return _run(Benchmark(benchmark), None, load_recipe(recipe), Path(out), options or RunOptions())
+    return _run_here(_Job.prepare(benchmark, None, recipe, out, options))
 
 
 def submit(
@@ -63,156 +74,179 @@ def submit(
     recipe: str | Path,
     out: StrPath,
     options: RunOptions | None = None,
-    trusted: bool = False,
+    sealing: Sealing | None = None,
 ) -> dict[str, Any]:
-    """`train`, and then score each checkpoint on the hidden split. The run holds only aggregates of it."""
-    public, loaded = Benchmark(benchmark), load_recipe(recipe)
-    hidden = PrivateFolder(private, public).data("hidden")
-    if len(hidden) == 0:
-        raise UserError(f"{private} has no hidden chains. Use `foldlab train`, or split again with --hidden.")
-    if not (loaded.is_built_in or trusted):
-        raise UserError(
-            f"{loaded.folder} would run with access to the hidden labels. Pass --trusted if you trust its code."
-        )
-    return _run(public, hidden, loaded, Path(out), options or RunOptions())
+    """`train`, and then score each checkpoint on the hidden split. The run holds only aggregates of it.
+
+    A submission's code runs sealed in other processes, and this one never imports it.
+    """
+    job = _Job.prepare(benchmark, private, recipe, out, options)
+    return _run_here(job) if job.recipe.is_built_in else _run_apart(job, sealing or Sealing())
 
 
-def _run(
-    benchmark: Benchmark, hidden: Dataset | None, recipe: Recipe, out: Path, options: RunOptions
-) -> dict[str, Any]:
-    track = load_track(options.track)
-    recipe, off_track = resolve(recipe, track, options.all_overrides())
-    identity = {
-        "recipe": recipe.config,
-        "code_sha256": recipe.code_hash(),
-        "track_constants": track.model_dump(),
-        "data_fingerprint": benchmark.fingerprint,
-        "scorer_version": SCORER_VERSION,
-    }
-    training_set, validation = benchmark.data("train"), benchmark.data("val")
-    with join_world(options.device) as world:
-        predictor = Predictor.build(recipe, world)
-        if track.max_parameters and predictor.parameters > track.max_parameters:
-            off_track.append(f"{predictor.parameters:,} parameters, above {track.max_parameters:,}")
-        plan = _plan(recipe, track, world, predictor.parameters > 0, options.tensorboard)
-        with RUN.claim(out, identity, options.force) if world.is_main else nullcontext():
-            world.gather(None)
-            log.info(
-                f"{recipe.name}: {predictor.parameters:,} parameters, {plan.samples:,} samples, on {world.describe()}."
-            )
-            if off_track:
-                log.info(f"Off the track {track.name}, so never ranked: {'; '.join(off_track)}.")
-            seconds = _fit(predictor, plan, training_set, validation, out)
-            curve = [read_json(scores_path(out, step)) for step in plan.checkpoint_steps]
-            val = _summary(plan, curve, validation, world)
-            result = {
-                "name": recipe.name,
-                "track": track.name,
-                "off_track": off_track,
-                "seed": plan.seed,
-                "samples": plan.samples,
-                "parameters": predictor.parameters,
-                **_headline(val),
-                "samples_per_second": plan.samples / seconds if seconds else None,
-                "training_seconds": seconds,
-                "device": world.describe(),
-                "devices": world.size,
-                "foldlab_version": __version__,
-                "weights": weights_path(Path(), plan.steps).as_posix(),
-                "benchmark": os.path.relpath(benchmark.folder.resolve(), out.resolve()),
-                "submission": None if recipe.is_built_in else os.path.relpath(recipe.file, out.resolve()),
-                **identity,
-                "val": val,
-                **(_score_hidden(predictor, plan, hidden, out) if hidden else {}),
-                "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            }
-            return RUN.finish(out, result) if world.is_main else result
+@dataclass(frozen=True)
+class _Job:
+    benchmark: Benchmark
+    private: PrivateFolder | None
+    recipe: Recipe
+    track: Track
+    off_track: list[str]
+    out: Path
+    options: RunOptions
+    identity: dict[str, Any]
+    """What must stay the same for a run to continue."""
 
-
-def _plan(recipe: Recipe, track: Track, world: World, learns: bool, tensorboard: bool) -> loop.Plan:
-    runner, steps = recipe.runner, recipe.config["train"]["max_steps"]
-    intervals = SCORED_INTERVALS if learns else 1
-    return loop.Plan(
-        seed=runner.seed,
-        samples=recipe.config["train"]["samples"],
-        batch_size=track.batch_size,
-        micro_batch_size=runner.data.batch_size
-        or (1 if world.device.type == "cpu" else -(-track.batch_size // world.size)),
-        checkpoint_steps=tuple(sorted({-(-steps * tenth // intervals) for tenth in range(intervals + 1)})),
-        clip_norm=runner.optim.grad_clip_norm,
-        save_seconds=runner.train.save_seconds,
-        tensorboard=tensorboard,
-    )
-
-
-def _fit(predictor: Predictor, plan: loop.Plan, training_set: Dataset, validation: Dataset, out: Path) -> float:
-    """Leave weights and validation scores for each checkpoint in `out`. Returns the seconds of training."""
-    world = predictor.world
-
-    def validate(step: int) -> dict[str, float]:
-        path = scores_path(out, step)
-        if not world.gather(path.exists())[0]:
-            scores = evaluate(
-                predictor, validation, out / "predictions" if step == plan.steps else None, weights_path(out, step).name
-            )
-            if world.is_main:
-                write_json(path, scores)
-            world.gather(None)
-        means = {name: float(np.mean([chain[name] for chain in read_json(path).values()])) for name in METRICS}
-        headline = f"FoldScore {means['foldscore']:.3f}, lDDT-CA {means['lddt_ca']:.3f}"
-        log.info(f"{plan.samples_before(step):>9,} samples: {headline}")
-        return means
-
-    if predictor.parameters:
-        return loop.train(_task(predictor, plan, training_set), plan, out, world, validate).seconds
-    for step in plan.checkpoint_steps:
-        if world.is_main:
-            save_weights(predictor.model, weights_path(out, step))
-        validate(step)
-    return 0.0
-
-
-def _task(predictor: Predictor, plan: loop.Plan, dataset: Dataset) -> Task:
-    hooks, model, cfg, data = predictor.hooks, predictor.model, predictor.recipe.config, predictor.recipe.runner.data
-
-    def compute(batch: Batch, step: int) -> dict[str, Tensor]:
-        seen = plan.samples_before(step)
-        runtime = {
-            "step": step,
-            "cumulative_samples_seen": seen,
-            "max_steps": plan.steps,
-            "sample_budget": plan.samples,
+    @classmethod
+    def prepare(
+        cls, public: StrPath, private: StrPath | None, recipe: str | Path, out: StrPath, options: RunOptions | None
+    ) -> "_Job":
+        benchmark, options = Benchmark(public), options or RunOptions()
+        hidden = PrivateFolder(private, benchmark) if private else None
+        benchmark.data("train")
+        if hidden and len(hidden.data("hidden")) == 0:
+            raise UserError(f"{private} has no hidden chains. Use `foldlab train`, or split again with --hidden.")
+        track = load_track(options.track)
+        resolved, off_track = resolve(load_recipe(recipe), track, options.all_overrides())
+        identity = {
+            "recipe": resolved.config,
+            "code_sha256": resolved.code_hash(),
+            "track_constants": track.model_dump(),
+            "data_fingerprint": benchmark.fingerprint,
+            "scorer_version": SCORER_VERSION,
         }
-        answer = hooks.run_batch(model, batch, cfg | {"_runtime": runtime}, training=True)
-        return {name: value.float().mean() for name, value in answer.items() if name != "pred_atom14"}
+        return cls(benchmark, hidden, resolved, track, off_track, Path(out), options, identity)
 
-    optimizer = hooks.build_optimizer(cfg, model)
-    lengths = [min(len(chain.sequence), data.crop_size) for chain in dataset.chains.values()]
-    load = partial(training_batch, dataset, data)
-    return Task(model, optimizer, hooks.build_scheduler(cfg, optimizer), dataset.ids, lengths, load, compute)
+    @contextmanager
+    def claim(self, world: World, sealed: bool = False) -> Iterator[None]:
+        with (
+            RUN.claim(self.out, self.identity | {"sealed": sealed}, self.options.force)
+            if world.is_main
+            else nullcontext()
+        ):
+            world.gather(None)
+            if self.off_track:
+                log.info(f"Off the track {self.track.name}, so never ranked: {'; '.join(self.off_track)}.")
+            yield
+
+    def samples_before(self, step: int) -> int:
+        return int(min(step * self.track.batch_size, self.recipe.config["train"]["samples"]))
 
 
-def _summary(plan: loop.Plan, curve: list[ChainScores], dataset: Dataset, world: World) -> dict[str, Any]:
-    samples = [plan.samples_before(step) for step in plan.checkpoint_steps]
-    return summarise(plan.checkpoint_steps, samples, curve, floor_scores(dataset, world))
+def _run_here(job: _Job) -> dict[str, Any]:
+    validation, last_step = job.benchmark.data("val"), job.recipe.config["train"]["max_steps"]
+    with join_world(job.options.device) as world:
+        predictor = Predictor.build(job.recipe, world)
+
+        def validate(step: int) -> dict[str, float]:
+            keep_in = job.out / PREDICTIONS if step == last_step else None
+            return _validate(
+                job, world, step, partial(evaluate, predictor, validation, keep_in, weights_path(job.out, step).name)
+            )
+
+        def score_hidden(weights: Path, hidden: Dataset) -> ChainScores:
+            load_weights(predictor.model, weights)
+            return evaluate(predictor, hidden)
+
+        with job.claim(world):
+            fitted = fit(
+                predictor, job.track.batch_size, job.benchmark.data("train"), job.out, validate, job.options.tensorboard
+            )
+            return _finish(job, world, fitted, score_hidden, sealed=False)
 
 
-def _headline(val: dict[str, Any]) -> dict[str, Any]:
-    names = ("foldscore", "lddt_ca")
-    return {
-        **{name: val["final"]["mean"][name] for name in names},
+def _run_apart(job: _Job, sealing: Sealing) -> dict[str, Any]:
+    assert job.private is not None
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise UserError("A submission cannot be sealed under torchrun. Run `foldlab submit` alone, with --processes.")
+    require_clean_folder(job.recipe, ignore=job.out)
+    secrets = job.private.folder, job.benchmark.folder, job.out
+    sandbox = None if sealing.trusted else Sandbox.around(job.recipe, [Path(path) for path in sealing.expose], secrets)
+    submission, world = SealedSubmission(job.recipe, sandbox, job.options.device), World(pick_device("cpu"))
+    validation, log_file = job.benchmark.data("val"), job.private.folder / RUNS / "last-prediction.log"
+    with job.claim(world, sealed=sandbox is not None):
+        training = submission.train(
+            job.benchmark.data("train"),
+            validation,
+            job.out,
+            job.track.batch_size,
+            sealing.processes,
+            job.options.tensorboard,
+        )
+        for step in scored_steps(job.recipe, training.fitted.parameters > 0):
+            _validate(job, world, step, partial(training.take_checkpoint, step))
+        result = _finish(
+            job, world, training.fitted, partial(submission.score, log_file=log_file), sealed=sandbox is not None
+        )
+        training.remove()
+        return result
+
+
+def _stored(path: Path, world: World, score: Callable[[], ChainScores]) -> ChainScores:
+    """Scores are computed once, so that a continued run does not repeat them."""
+    if not world.gather(path.exists())[0]:
+        scores = score()
+        if world.is_main:
+            write_json(path, scores)
+        world.gather(None)
+    return dict(read_json(path))
+
+
+def _validate(job: _Job, world: World, step: int, score: Callable[[], ChainScores]) -> dict[str, float]:
+    scores = _stored(scores_path(job.out, step), world, score)
+    means = {name: float(np.mean([chain[name] for chain in scores.values()])) for name in METRICS}
+    log.info(
+        f"{job.samples_before(step):>9,} samples: FoldScore {means['foldscore']:.3f}, lDDT-CA {means['lddt_ca']:.3f}"
+    )
+    return means
+
+
+def _finish(
+    job: _Job, world: World, fitted: Fitted, score_hidden: Callable[[Path, Dataset], ChainScores], sealed: bool
+) -> dict[str, Any]:
+    steps, limit = scored_steps(job.recipe, fitted.parameters > 0), job.track.max_parameters
+    samples = [job.samples_before(step) for step in steps]
+    curve = [read_json(scores_path(job.out, step)) for step in steps]
+    val = summarise(steps, samples, curve, floor_scores(job.benchmark.data("val"), world))
+    too_large = [f"{fitted.parameters:,} parameters, above {limit:,}"] if limit and fitted.parameters > limit else []
+    headline = ("foldscore", "lddt_ca")
+    result = {
+        "name": job.recipe.name,
+        "track": job.track.name,
+        "off_track": job.off_track + too_large,
+        "seed": job.recipe.runner.seed,
+        "samples": samples[-1],
+        **{name: val["final"]["mean"][name] for name in headline},
         "foldscore_auc": val["auc"]["mean"]["foldscore"],
-        "floor": {floor: {name: scores["mean"][name] for name in names} for floor, scores in val["floor"].items()},
+        "floor": {floor: {name: scores["mean"][name] for name in headline} for floor, scores in val["floor"].items()},
+        "samples_per_second": samples[-1] / fitted.training_seconds if fitted.training_seconds else None,
+        **fitted.model_dump(),
+        "sealed": sealed,
+        "foldlab_version": __version__,
+        "weights": weights_path(Path(), steps[-1]).as_posix(),
+        "benchmark": os.path.relpath(job.benchmark.folder.resolve(), job.out.resolve()),
+        "submission": None if job.recipe.is_built_in else os.path.relpath(job.recipe.file, job.out.resolve()),
+        **job.identity,
+        "val": val,
+        **_hidden_results(job, world, steps, score_hidden),
+        "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
     }
+    return RUN.finish(job.out, result) if world.is_main else result
 
 
-def _score_hidden(predictor: Predictor, plan: loop.Plan, hidden: Dataset, out: Path) -> dict[str, Any]:
-    log.info(f"Scoring {len(plan.checkpoint_steps)} checkpoints on {len(hidden)} hidden chains.")
-    curve = []
-    for step in plan.checkpoint_steps:
-        load_weights(predictor.model, weights_path(out, step))
-        curve.append(evaluate(predictor, hidden))
-    summary = _summary(plan, curve, hidden, predictor.world)
+def _hidden_results(
+    job: _Job, world: World, steps: Sequence[int], score: Callable[[Path, Dataset], ChainScores]
+) -> dict[str, Any]:
+    if job.private is None:
+        return {}
+    hidden, curve = job.private.data("hidden"), []
+    log.info(f"Scoring {len(steps)} checkpoints on {len(hidden):,} hidden chains.")
+    for weights in (weights_path(job.out, step) for step in steps):
+        # Scores of single hidden chains stay in the private folder, named by all that they depend on.
+        key = hashlib.sha256(
+            to_json([job.identity, hidden.fingerprint, __version__]).encode() + weights.read_bytes()
+        ).hexdigest()
+        curve.append(_stored(job.private.folder / RUNS / f"{key[:32]}.json", world, partial(score, weights, hidden)))
+    summary = summarise(steps, [job.samples_before(step) for step in steps], curve, floor_scores(hidden, world))
     return {
         "final_hidden_foldscore": summary["final"]["mean"]["foldscore"],
         "foldscore_auc_hidden": summary["auc"]["mean"]["foldscore"],

@@ -4,8 +4,11 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
 from typing import Any, Self
 
@@ -24,22 +27,24 @@ class Hooks:
     """Calls a submission's hooks, and holds their answers to the contract."""
 
     module: ModuleType
+    recipe: Recipe
 
     @classmethod
     def load(cls, recipe: Recipe) -> Self:
-        module = _import_file(recipe.entry_file) if recipe.entry_file else _import_module(recipe)
+        with _blamed_on(recipe, "Importing it"):
+            module = _import_file(recipe.entry_file) if recipe.entry_file else _import_module(recipe)
         if lacking := [name for name in REQUIRED_HOOKS if not callable(getattr(module, name, None))]:
             raise UserError(f"{module.__file__} must define {' and '.join(lacking)}.")
-        return cls(module)
+        return cls(module, recipe)
 
     def build_model(self, cfg: Config) -> nn.Module:
-        model = self.module.build_model(cfg)
+        model = self._call("build_model", cfg)
         if not isinstance(model, nn.Module):
             raise UserError(f"build_model must return a torch.nn.Module, not {type(model).__name__}.")
         return model
 
     def build_optimizer(self, cfg: Config, model: nn.Module) -> Any:
-        optimizer = self.module.build_optimizer(cfg, model)
+        optimizer = self._call("build_optimizer", cfg, model)
         if lacking := [
             name for name in ("step", "zero_grad", "state_dict", "load_state_dict") if not hasattr(optimizer, name)
         ]:
@@ -47,7 +52,7 @@ class Hooks:
         return optimizer
 
     def build_scheduler(self, cfg: Config, optimizer: Any) -> Any | None:
-        scheduler = self.module.build_scheduler(cfg, optimizer) if hasattr(self.module, "build_scheduler") else None
+        scheduler = self._call("build_scheduler", cfg, optimizer) if hasattr(self.module, "build_scheduler") else None
         if scheduler is not None and not hasattr(scheduler, "step"):
             raise UserError("build_scheduler must return None, or an object with a step method.")
         return scheduler
@@ -56,7 +61,7 @@ class Hooks:
         """The tensors among the hook's answers."""
         shape = (*batch["aatype"].shape, SLOTS, 3)
         chains = ", ".join(batch["chain_id"])
-        answer = self.module.run_batch(model=model, batch=batch, cfg=cfg, training=training)
+        answer = self._call("run_batch", model=model, batch=batch, cfg=cfg, training=training)
         if not isinstance(answer, dict):
             raise UserError(f"run_batch must return a dict, not {type(answer).__name__}.")
         tensors = {name: value for name, value in answer.items() if isinstance(value, Tensor)}
@@ -69,6 +74,23 @@ class Hooks:
         if training and (loss is None or loss.numel() != 1 or not loss.requires_grad):
             raise UserError("In training, run_batch must return `loss` as a scalar tensor that requires a gradient.")
         return tensors
+
+    def _call(self, hook: str, *arguments: Any, **keywords: Any) -> Any:
+        with _blamed_on(self.recipe, hook):
+            return getattr(self.module, hook)(*arguments, **keywords)
+
+
+@contextmanager
+def _blamed_on(recipe: Recipe, action: str) -> Iterator[None]:
+    """An error in a submission's code becomes a message with the last line of its own that was running."""
+    try:
+        yield
+    except Exception as error:
+        if recipe.is_built_in or isinstance(error, UserError):
+            raise
+        own = [frame for frame in extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(recipe.folder)]
+        place = f"{own[-1].filename}, line {own[-1].lineno}" if own else recipe.entry_file or recipe.file
+        raise UserError(f"{place}: {action} raised {type(error).__name__}: {error}") from error
 
 
 def _import_module(recipe: Recipe) -> ModuleType:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from foldlab.base.errors import UserError
 from foldlab.base.settings import Settings, find_yaml, read_yaml
 
 DEFAULT_TRACK = "laptop"
@@ -27,4 +28,11 @@ class Track(Settings):
 
 def load_track(name_or_file: str | Path) -> Track:
     path = find_yaml(name_or_file, _BUILT_IN, "track")
-    return Track.parse(read_yaml(path), path)
+    track = Track.parse({"name": path.stem} | read_yaml(path), path)
+    if (
+        path.parent != _BUILT_IN
+        and (_BUILT_IN / f"{track.name.lower()}.yaml").exists()
+        and track != load_track(track.name)
+    ):
+        raise UserError(f"{path} has the name of the built-in track {track.name}, and other constants. Rename it.")
+    return track

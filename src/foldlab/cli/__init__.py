@@ -7,8 +7,7 @@ import typer
 
 from foldlab import __version__
 from foldlab.base.errors import Stopped, UserError
-from foldlab.cli import data, demo, predict, runs, score, splits
-from foldlab.cli.output import start_logging
+from foldlab.cli import data, demo, predict, runs, score, splits, study, submissions
 
 app = typer.Typer(
     help="A protein-structure lab for people with little compute.",
@@ -18,18 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    demo.demo,
-    splits.split,
-    splits.audit,
-    runs.train,
-    runs.submit,
-    runs.report,
-    predict.predict,
-    score.score,
-):
+_COMMANDS = (
+    *(demo.demo, score.score, splits.split, splits.audit),
+    *(runs.train, runs.submit, runs.report, predict.predict),
+    *(submissions.new, submissions.check, submissions.leaderboard),
+)
+for command in _COMMANDS:
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(study.app, name="study")
 
 
 def _print_version(asked: bool) -> None:
@@ -44,6 +40,8 @@ def _start(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
+    from foldlab.base.progress import start_logging
+
     start_logging()
 
 

@@ -12,3 +12,6 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Classifications = Annotated[
     list[Path] | None, Option("--classification", help="A CATH, SCOPe or ECOD table, for the domain class. Repeatable.")
 ]
+TrackName = Annotated[str, Option(help="laptop, limited, research_large, unlimited, or a YAML file.")]
+Trusted = Annotated[bool, Option("--trusted", help="Run a submission's code unsealed.")]
+Expose = Annotated[list[Path] | None, Option(help="Another file or folder that sealed code may read. Repeatable.")]

@@ -1,6 +1,5 @@
 """Results on stdout, and messages on stderr."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,17 +9,6 @@ from typing import Any
 from foldlab.scoring.labels import LABELS
 
 Document = dict[str, Any]
-
-
-def start_logging() -> None:
-    from foldlab.base.progress import console, log
-
-    class AboveTheBars(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            console().print(record.getMessage())
-
-    log.handlers, log.propagate = [AboveTheBars()], False
-    log.setLevel(logging.INFO if _is_main_process() else logging.ERROR)
 
 
 @contextmanager
@@ -39,8 +27,9 @@ def others_print_to_stderr() -> Iterator[None]:
 
 def emit(document: Document, as_json: bool, show: Callable[[Document], None]) -> None:
     from foldlab.base.files import to_json
+    from foldlab.base.progress import is_main_process
 
-    if _is_main_process():
+    if is_main_process():
         print(to_json(document), end="") if as_json else show(document)
 
 
@@ -73,7 +62,3 @@ def _cell(value: Any) -> str:
         return f"{value:.3f}"
     text = "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
     return text if text.isprintable() else ascii(text)
-
-
-def _is_main_process() -> bool:
-    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from foldlab.cli.options import Device, Force, Json
+from foldlab.cli.options import Device, Force, Json, Trusted
 from foldlab.cli.output import Document, emit, others_print_to_stderr, table
 
 
@@ -15,7 +15,7 @@ def predict(
     model: Annotated[Path, Option(metavar="RUN", help="A finished run.")],
     format: Annotated[str, Option(help="cif or pdb.")] = "cif",
     device: Device = "auto",
-    trusted: Annotated[bool, Option("--trusted", help="Run the code of a sealed submission, unsealed.")] = False,
+    trusted: Trusted = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:

@@ -6,13 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from foldlab.base.errors import UserError
-from foldlab.cli.options import BenchmarkFolder, Device, Force, Json
-from foldlab.cli.output import Document, emit, metric_table, others_print_to_stderr
+from foldlab.cli.options import BenchmarkFolder, Device, Expose, Force, Json, TrackName, Trusted
+from foldlab.cli.output import Document, emit, metric_table, others_print_to_stderr, table
 
 Out = Annotated[Path, Option(help="The run's folder.")]
 RecipeName = Annotated[str | None, Option(help="af2-tiny, af2-medium, af2-best, extended, helix, or a YAML file.")]
 Submission = Annotated[Path | None, Option(help="A folder with config.yaml and the four hooks.")]
-TrackName = Annotated[str, Option(help="laptop, limited, research_large, unlimited, or a YAML file.")]
 Samples = Annotated[int | None, Option(min=1, help="Another budget than the track's; the run is then off-track.")]
 Seed = Annotated[int | None, Option(min=0, help="Another seed than the track's; the run is then off-track.")]
 Overrides = Annotated[
@@ -56,35 +55,47 @@ def submit(
     seed: Seed = None,
     overrides: Overrides = None,
     device: Device = "auto",
-    trusted: Annotated[bool, Option("--trusted", help="Run a submission's code unsealed.")] = False,
+    trusted: Trusted = False,
+    expose: Expose = None,
+    processes: Annotated[int, Option(min=1, help="Devices for a sealed submission's training.")] = 1,
     tensorboard: TensorBoard = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Make an official run: train, then score each checkpoint on the hidden split."""
+    """Make an official run: train sealed, then score each checkpoint on the hidden split."""
     entry = _entry(recipe, submission)
     from foldlab.benchmark import run
 
     options = run.RunOptions(track, samples, seed, overrides or (), device, tensorboard, force)
     with others_print_to_stderr():
-        result = run.submit(benchmark, private, entry, out, options, trusted)
+        result = run.submit(benchmark, private, entry, out, options, run.Sealing(trusted, expose or (), processes))
     emit(result, as_json, show_result)
 
 
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Finished runs on one benchmark.")],
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Runs on one benchmark, or studies or other folders of them.")
+    ],
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    baseline: Annotated[
+        str | None, Option(help="The run that the others are compared with. Default: the first.")
+    ] = None,
     benchmark: Annotated[Path | None, Option(help="Where the runs' benchmark is, if it has moved.")] = None,
     private: Annotated[Path | None, Option(help="The private folder, to show the hidden split's balance.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write one offline page: scores, curves, components, structures and the split's balance."""
+    """Write one offline page: scores, comparisons, curves, structures and balance."""
     from foldlab.report.runs import write_report
 
-    emit(
-        write_report(runs, out, benchmark, private, force=force), as_json, lambda _: print(f"Open {out} in a browser.")
-    )
+    def show(written: Document) -> None:
+        if comparisons := written["comparisons"]:
+            cell = "{difference:+.3f} ({interval[0]:+.3f} to {interval[1]:+.3f}): {verdict}".format_map
+            rows = ([row["run"], row["seeds"], cell(row["foldscore"]), cell(row["lddt_ca"])] for row in comparisons)
+            table([f"Against {comparisons[0]['baseline']}", "Seeds", "FoldScore", "lDDT-CA"], rows)
+        print(f"Open {out} in a browser. The superposed structures are in {written['structures']}.")
+
+    emit(write_report(runs, out, benchmark, private, baseline=baseline, force=force), as_json, show)
 
 
 def show_result(result: Document) -> None:

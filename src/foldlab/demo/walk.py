@@ -19,7 +19,10 @@ from foldlab.splits.stored import BENCHMARK
 SAMPLES = 640
 RECIPE = "af2-tiny"
 DEMO = FolderFormat(
-    "demo", 1, "demo.json", ("sample", "dataset", "benchmark", "private", "runs/af2-tiny", "report.html")
+    "demo",
+    1,
+    "demo.json",
+    ("sample", "dataset", "benchmark", "private", "runs/af2-tiny", "report.html", "report-structures"),
 )
 
 

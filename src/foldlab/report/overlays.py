@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from foldlab.base.files import safe_name
+from foldlab.base.folders import FolderFormat
 from foldlab.benchmark.results import ChainScores, Run
 from foldlab.data.store import Dataset
 from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
-from foldlab.structure.record import Chain
+from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import superpose
+from foldlab.structure.writing import write_structure
+
+_STRUCTURES = FolderFormat("set of structures", 1, "index.json", ("chains",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,21 @@ def make_overlays(runs: dict[str, Run], validation: Dataset) -> list[Overlay]:
         truth = Chain.from_atoms(aatype, labels["atom14_positions"], labels["atom14_mask"])
         overlays.append(Overlay(id_, reason, truth, models, {label: values[id_] for label, values in scores.items()}))
     return overlays
+
+
+def write_overlays(overlays: list[Overlay], folder: Path) -> None:
+    """A folder for each chain, whose files open already superposed in PyMOL or ChimeraX. They go with their page."""
+    with _STRUCTURES.claim(folder, {}, force=True):
+        for overlay in overlays:
+            chains = {"truth": overlay.truth} | {
+                f"model-{index}-{label}": chain for index, (label, chain) in enumerate(overlay.models.items(), 1)
+            }
+            for name, chain in chains.items():
+                write_structure(
+                    Structure(name, (chain,)),
+                    folder / "chains" / safe_name(overlay.chain_id) / f"{safe_name(name)}.cif",
+                )
+        _STRUCTURES.finish(folder, {"chains": {overlay.chain_id: overlay.reason for overlay in overlays}})
 
 
 def _pick(scores: list[ChainScores], validation: Dataset) -> dict[str, str]:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.files import StrPath
-from foldlab.benchmark.results import open_runs
+from foldlab.benchmark.comparison import compare_runs
+from foldlab.benchmark.results import find_runs, label_runs
 from foldlab.report.audit import audit_figures
 from foldlab.report.balance import balance_section
 from foldlab.report.curves import component_bars, fine_tuning_ramps, learning_curves, loss_figures
-from foldlab.report.overlays import make_overlays, overlay_figure
+from foldlab.report.overlays import make_overlays, overlay_figure, write_overlays
 from foldlab.report.page import require_new_page, write_page
 from foldlab.scoring.foldscore import WEIGHTS
 from foldlab.scoring.labels import LABELS
@@ -24,15 +25,18 @@ def write_report(
     benchmark: StrPath | None = None,
     private: StrPath | None = None,
     audit: dict[str, Any] | None = None,
+    baseline: str | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write one page that works offline.
+    """Write one page that works offline, and beside it the superposed structures. Returns the comparisons.
 
     `benchmark` is needed only if it has moved. `private` adds the hidden split's balance, and `audit` its findings.
     """
     out = Path(out)
+    structures = out.with_name(f"{out.stem}-structures")
     require_new_page(out, force)
-    opened = open_runs(runs)
+    opened = label_runs(find_runs(runs))
+    comparisons = compare_runs(opened, baseline)
     public = next(iter(opened.values())).benchmark(benchmark)
     summaries = {
         split: {label: run.result[split] for label, run in opened.items() if split in run.result}
@@ -41,6 +45,7 @@ def write_report(
     summaries = {split: found for split, found in summaries.items() if found}
     ramps = fine_tuning_ramps(list(opened.values()))
     overlays = make_overlays(opened, public.data("val"))
+    write_overlays(overlays, structures)
     write_page(
         out,
         "runs.html",
@@ -58,8 +63,10 @@ def write_report(
         component_bars=component_bars(summaries["val"]),
         losses={label: figures for label, run in opened.items() if (figures := loss_figures(label, run))},
         overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
+        comparisons=comparisons,
+        structures=structures.name,
         audit=audit,
         audit_figures=audit_figures(audit) if audit else None,
         balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),
     )
-    return {"report": str(out), "runs": list(opened)}
+    return {"report": str(out), "structures": str(structures), "runs": list(opened), "comparisons": comparisons}

@@ -28,3 +28,24 @@ def bootstrap_interval(values: ArrayLike, confidence: float = 0.95, seed: int = 
     )
     means = np.array([count @ values.reshape(len(values), -1) for count in counts]) / len(values)
     return np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0).reshape(2, *values.shape[1:])
+
+
+def paired_interval(
+    first: np.ndarray, second: np.ndarray, same_seeds: bool, confidence: float = 0.95
+) -> tuple[float, float, float]:
+    """The mean of `second - first`, both (seeds, chains) on the same chains, and its lower and upper bound.
+
+    The variance over chains and that over seeds add up, with Welch's degrees of freedom; a bootstrap over two or
+    three seeds would be far too narrow. With `same_seeds` the rows pair up too. One seed adds no variance.
+    """
+    from scipy.special import stdtrit  # Scoring a file should not wait for SciPy.
+
+    over_chains = second.mean(0) - first.mean(0)
+    over_seeds = [second.mean(1) - first.mean(1)] if same_seeds else [first.mean(1), second.mean(1)]
+    sources = [values for values in (over_chains, *over_seeds) if len(values) > 1]
+    variances = np.array([values.var(ddof=1) / len(values) for values in sources])
+    mean, reach = float(over_chains.mean()), 0.0
+    if variances.sum() > 0:
+        freedom = variances.sum() ** 2 / (variances**2 / [len(values) - 1 for values in sources]).sum()
+        reach = float(stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(variances.sum()))
+    return mean, mean - reach, mean + reach

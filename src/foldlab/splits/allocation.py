@@ -101,6 +101,6 @@ def quotas(size: int, weights: np.ndarray, room: np.ndarray, buckets: np.ndarray
     for _ in range(size - shares.sum()):
         short = size * weights - shares * total
         claim = short + buckets @ (short @ buckets)
-        # Ties go to the larger stratum, then by name. A stratum passes its share rounded up only if all others are full.
+        # Ties go to the larger stratum, then by name. A share passes its ceiling only if all other strata are full.
         shares[np.lexsort((-weights, -claim, short <= 0, shares >= room))[0]] += 1
     return shares

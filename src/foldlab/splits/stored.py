@@ -12,10 +12,10 @@ from foldlab.base.folders import FolderFormat
 from foldlab.data.manifests import manifest_hash, read_manifest, write_manifest
 from foldlab.data.store import Dataset
 
-POOL, DOWNLOAD, LACKING = "pool.parquet", "download", "lacking.txt"
+POOL, DOWNLOAD, LACKING, RUNS = "pool.parquet", "download", "lacking.txt", "run-scores"
 PUBLIC_SPLITS = ("train", "val")
 BENCHMARK = FolderFormat("benchmark", 1, "benchmark.json", ("manifests", "data", POOL, DOWNLOAD))
-PRIVATE = FolderFormat("private folder", 1, "private.json", ("manifests", "data", POOL, "work"))
+PRIVATE = FolderFormat("private folder", 1, "private.json", ("manifests", "data", POOL, RUNS, "work"))
 
 
 class _SplitFolder:

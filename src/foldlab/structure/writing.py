@@ -38,7 +38,17 @@ def _mmcif_text(structure: Structure) -> str:
         refinement = {"entry_id": written.name, "pdbx_refine_id": "unknown", "ls_d_res_high": structure.resolution}
         document[0].set_pairs("_refine.", refinement)
     # DSSP and the archive's other programs find a chain's residues through this table, which gemmi does not write.
-    columns = ["asym_id", "entity_id", "seq_id", "mon_id", "pdb_mon_id", "pdb_seq_num", "pdb_strand_id", "pdb_ins_code", "hetero"]
+    columns = [
+        "asym_id",
+        "entity_id",
+        "seq_id",
+        "mon_id",
+        "pdb_mon_id",
+        "pdb_seq_num",
+        "pdb_strand_id",
+        "pdb_ins_code",
+        "hetero",
+    ]
     scheme = document[0].init_mmcif_loop("_pdbx_poly_seq_scheme.", columns)
     for chain, entity in zip(written[0], written.entities, strict=True):
         resolved = {residue.label_seq: residue.seqid for residue in chain}

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from foldlab.base.errors import UserError
 from foldlab.training.devices import World
+from foldlab.training.guard import WeightGuard
 from foldlab.training.samples import Sample, seed_globals
 
 Batch = dict[str, Any]
@@ -56,9 +57,11 @@ class _Computation(nn.Module):
 class Stepper:
     def __init__(self, task: Task, world: World, clip_norm: float) -> None:
         self.task, self.world, self.clip_norm = task, world, clip_norm
+        self.guard = WeightGuard(task.model, task.optimizer)
         self.computation: nn.Module = _Computation(task)
         if world.size > 1:
             self.computation = DistributedDataParallel(self.computation, find_unused_parameters=True)
+            self.guard.accept()  # It has copied the first process's weights.
 
     def step(self, step: int, parts: list[MicroBatch]) -> dict[str, float]:
         """Update the weights, and return the means to log. A non-finite loss or gradient is an error."""
@@ -71,10 +74,13 @@ class Stepper:
             nn.utils.clip_grads_with_norm_(task.model.parameters(), self.clip_norm, norm)
         groups = getattr(task.optimizer, "param_groups", [])
         rates = {"lr": float(groups[0]["lr"])} if groups and "lr" in groups[0] else {}
+        require_unchanged = self.guard.compare(f"before step {step + 1}'s update")
         task.optimizer.step()
+        self.guard.accept()
         if task.scheduler is not None:
             task.scheduler.step()
         # Only now does the host wait for the device. A spoilt update does no harm, as it is never saved.
+        require_unchanged()
         return self._summarise(step, parts, logged, norm.item()) | rates
 
     def _accumulate(self, step: int, part: MicroBatch, is_last: bool) -> dict[str, Tensor]:

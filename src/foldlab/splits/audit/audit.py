@@ -53,7 +53,9 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
     broken = violations(subject, leakage)
     counts = {name: field_counts(subject.chains(name)) for name in subject.splits}
     protocol = benchmark.lock["protocol"]
-    counts["pool"] = field_counts(subject.pool.representatives) if protocol == "imported" else benchmark.lock["strata"]["pool"]
+    counts["pool"] = (
+        field_counts(subject.pool.representatives) if protocol == "imported" else benchmark.lock["strata"]["pool"]
+    )
     source = settings.embeddings.name if settings.embeddings else settings.model or PAPER_MODEL
     return {
         "fingerprint": benchmark.fingerprint,
@@ -66,7 +68,9 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
         "balance": {"counts": counts, "comparisons": balance_table(counts)},
         "coverage": {"embeddings": source, **audit_coverage(space, subject.splits)} if space else None,
         "umap": _umap(space, subject, settings, skipped),
-        "randomization": audit_randomization(subject.pool, subject.splits, protocol, space, settings.redraws, settings.seed),
+        "randomization": audit_randomization(
+            subject.pool, subject.splits, protocol, space, settings.redraws, settings.seed
+        ),
         "skipped": skipped,
     }
 

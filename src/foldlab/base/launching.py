@@ -1,0 +1,26 @@
+"""Starting foldlab in other processes."""
+
+import ctypes
+import signal
+import socket
+import sys
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def python_command(module: str, processes: int = 1) -> list[str]:
+    """`python -m module`, through torchrun on this machine where several processes are asked for."""
+    if processes == 1:
+        return [sys.executable, "-m", module]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}", *address, "-m", module]
+
+
+def stop_with_parent() -> None:
+    """As a `preexec_fn`: on Linux, the child gets SIGTERM when whoever started it is killed."""
+    if _LIBC:
+        _LIBC.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
+
+
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None

@@ -1,0 +1,133 @@
+"""Where each run of a study stands, from what is on disk."""
+
+import json
+import shutil
+import subprocess
+from collections import Counter, defaultdict
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, read_json, write_json
+from foldlab.base.settings import Settings
+from foldlab.benchmark.comparison import MEASURES
+from foldlab.benchmark.results import RUN
+from foldlab.benchmark.study.spec import Study, StudyRun
+
+STATES = ("finished", "running", "queued", "pending", "interrupted", "failed", "changed")
+
+
+class Record(Settings):
+    """What the study knows of a run's attempts, beside what the run itself stores."""
+
+    signature: str | None = None
+    seconds: float = 0.0
+    error: str | None = None
+
+    @classmethod
+    def of(cls, run: StudyRun) -> "Record":
+        path = run.side_file(".json")
+        return cls.parse(read_json(path), path) if path.exists() else cls()
+
+    @classmethod
+    def update(cls, run: StudyRun, **changes: Any) -> None:
+        write_json(run.side_file(".json"), cls.of(run).model_dump() | changes)
+
+
+def study_status(path: StrPath, rate: float | None = None) -> dict[str, Any]:
+    """Progress, scores on public validation, failures and device-hours; with `rate` per device-hour, the cost."""
+    study = Study.load(path)
+    queued = _queued_jobs() if any(run.side_file(".job").exists() for run in study.runs) else set()
+    rows = [_row(run, queued) for run in study.runs]
+    counts, hours = Counter(row["state"] for row in rows), sum(row["device_hours"] for row in rows)
+    return {
+        "study": str(study.file),
+        "counts": {state: counts[state] for state in STATES},
+        "progress": fmean(row["progress"] for row in rows),
+        "best": _best([row for row in rows if row["state"] == "finished"]),
+        "failures": [{key: row[key] for key in ("name", "error", "log")} for row in rows if row["error"]],
+        "device_hours": hours,
+        "cost": None if rate is None else hours * rate,
+        "runs": rows,
+    }
+
+
+def _row(run: StudyRun, queued: set[str]) -> dict[str, Any]:
+    record, steps = Record.of(run), _logged_steps(run.folder / "metrics.jsonl")
+    state = _state(run, record, queued)
+    result = RUN.read(run.folder) if state == "finished" else {}
+    changed = "The study has changed since this run was made. Rename the run, or pass --force to make it again."
+    return {
+        "name": run.name,
+        "variant": run.variant,
+        "seed": run.seed,
+        "state": state,
+        "progress": 1.0 if result else steps[-1]["samples"] / _budget(run) if steps and state != "changed" else 0.0,
+        **{name: result.get(name) for name in MEASURES},
+        "latest_foldscore": _latest_foldscore(run.folder),
+        # A killed attempt leaves no time of its own, only that of its steps.
+        "device_hours": max(record.seconds, sum(step["seconds"] for step in steps)) * run.processes / 3600,
+        "error": changed if state == "changed" else record.error if state == "failed" else None,
+        "folder": str(run.folder),
+        "log": str(run.side_file(".log")),
+    }
+
+
+def _state(run: StudyRun, record: Record, queued: set[str]) -> str:
+    if _is_running(run):
+        return "running"
+    if run.side_file(".job").exists() and run.side_file(".job").read_text() in queued:
+        return "queued"
+    if RUN.is_finished(run.folder):
+        with suppress(UserError):
+            if record.signature == run.signature():
+                return "finished"
+        return "changed"
+    return "failed" if record.error else "interrupted" if record.signature else "pending"
+
+
+def _is_running(run: StudyRun) -> bool:
+    try:
+        with FileLock(run.side_file(".lock"), blocking=False) if run.side_file(".log").exists() else nullcontext():
+            return False
+    except Timeout:
+        return True
+
+
+def _queued_jobs() -> set[str]:
+    if not shutil.which("squeue"):
+        return set()
+    listing = subprocess.run(["squeue", "--me", "--noheader", "--array", "--format=%i"], capture_output=True, text=True)
+    if listing.returncode:
+        raise UserError(f"squeue failed, so it is unknown which runs are queued: {listing.stderr.strip()}")
+    return set(listing.stdout.split())
+
+
+def _logged_steps(path: Path) -> list[dict[str, float]]:
+    """Whole lines only, as the run may be writing."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def _budget(run: StudyRun) -> int:
+    return int(RUN.plan(run.folder)["recipe"]["train"]["samples"])
+
+
+def _latest_foldscore(folder: Path) -> float | None:
+    files = sorted(folder.glob("scores/step-*.json"))
+    return fmean(chain["foldscore"] for chain in read_json(files[-1]).values()) if files else None
+
+
+def _best(finished: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The variant with the highest mean FoldScore over its finished seeds."""
+    variants = defaultdict(list)
+    for row in finished:
+        variants[row["variant"]].append(row)
+    means = [
+        {"variant": name, "seeds": len(rows), **{key: fmean(row[key] for row in rows) for key in MEASURES}}
+        for name, rows in variants.items()
+    ]
+    return max(means, key=lambda entry: entry["foldscore"], default=None)

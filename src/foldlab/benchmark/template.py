@@ -1,0 +1,18 @@
+"""`foldlab new`: a submission to start from."""
+
+from pathlib import Path
+from typing import Any
+
+from foldlab.base.errors import AlreadyFinished
+from foldlab.base.files import StrPath, write_bytes
+
+_TEMPLATE = Path(__file__).with_name("template_files")
+
+
+def new_submission(folder: StrPath, force: bool = False) -> dict[str, Any]:
+    files = {Path(folder) / path.name: path for path in sorted(_TEMPLATE.iterdir()) if path.is_file()}
+    if not force and (existing := [path for path in files if path.exists()]):
+        raise AlreadyFinished(f"{existing[0]} exists. Choose another folder, or pass --force.")
+    for path, source in files.items():
+        write_bytes(path, source.read_bytes())
+    return {"folder": str(folder), "files": [path.name for path in files]}
