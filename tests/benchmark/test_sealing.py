@@ -115,7 +115,8 @@ def test_the_private_folder_stays_hidden_inside_an_exposed_one(submission, submi
     code = f"""
         import pathlib
         assert pathlib.Path({str(public.parent / "files")!r}).is_dir()
-        assert not any(pathlib.Path({str(private)!r}).iterdir()) and not pathlib.Path({str(public / "data/val")!r}).exists()
+        assert not any(pathlib.Path({str(private)!r}).iterdir())
+        assert not pathlib.Path({str(public / "data/val")!r}).exists()
     """
     assert submit(submission(code), "--expose", public.parent).json["sealed"]
 

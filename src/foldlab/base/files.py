@@ -58,9 +58,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, with plain line ends."""
+    """The text of a file, with plain line ends and spaces, and without the NULs that ColabFold and others leave."""
     text: str = webencodings.decode(read_bytes(path), "utf-8")[0]
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "")
 
 
 @contextmanager

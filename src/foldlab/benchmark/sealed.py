@@ -136,7 +136,7 @@ class SealedSubmission:
                 "The job",
             )
             write_text(given / "job.json", job.model_dump_json())
-            readable = [given, *filter(None, [weights, training and training.data])]
+            readable = [given, *filter(None, [weights, training.data if training else None])]
             status = self._launch(
                 [*python_command(worker.__name__, processes), str(given / "job.json")], readable, out, output
             )

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Each command imports its library when it runs, so that help is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -46,6 +47,8 @@ def _start(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Å, and users' names, in any locale
     try:
         app(prog_name="foldlab")
     except Stopped as stopped:

@@ -51,8 +51,7 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     path = Path(path)
     if not is_alignment_file(path):
         raise UserError(f"{path} is not an alignment: its name must end in {', '.join(EXTENSIONS)}, or those and .gz.")
-    # ColabFold leaves NUL bytes between the parts of a file.
-    text = read_text(path).replace("\0", "").lstrip()
+    text = read_text(path).lstrip()
     if _COLABFOLD_COMPLEX.match(text):
         raise UserError(f"{path} is ColabFold's alignment of a complex. Give one alignment for each chain.")
     is_fasta = re.search(r"^[ \t]*>", text, re.MULTILINE) and not text.upper().startswith("# STOCKHOLM")

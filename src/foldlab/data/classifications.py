@@ -30,7 +30,9 @@ def read_domain_classes(paths: Iterable[Path]) -> dict[str, str]:
     for path in paths:
         lines = read_text(path).split("\n")
         first = next((line for line in lines if _is_row(line)), "")
-        rank = next((rank for rank, (pattern, _) in enumerate(_READERS) if re.match(pattern, first)), None)
+        rank = next(
+            (rank for rank, (pattern, _) in enumerate(_READERS) if re.match(pattern, first, re.IGNORECASE)), None
+        )
         if rank is None:
             raise UserError(f"{path} is not CATH's domain list, SCOPe's dir.cla file or ECOD's domain list.")
         try:
@@ -42,7 +44,7 @@ def read_domain_classes(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def _is_row(line: str) -> bool:
-    return bool(line.strip()) and not line.startswith(("#", "uid\t"))
+    return bool(line.strip()) and not line.lstrip().lower().startswith(("#", "uid"))
 
 
 def _cath(lines: list[str]) -> Iterator[Domain]:
@@ -54,18 +56,20 @@ def _scop(lines: list[str]) -> Iterator[Domain]:
     for _, entry, regions, family, *_ in map(str.split, filter(_is_row, lines)):
         for region in regions.split(","):
             if ":" in region:
-                yield f"{entry.lower()}_{region.partition(':')[0]}", _SCOP.get(family[0], "other")
+                yield f"{entry.lower()}_{region.partition(':')[0]}", _SCOP.get(family[0].lower(), "other")
 
 
 def _ecod(lines: list[str]) -> Iterator[Domain]:
     """Columns move between releases, so the header names them. Only the architecture counts: family names mislead."""
-    header = next((line.lstrip("#").split() for line in lines if line.lstrip("#").startswith("uid\t")), [])
+    header = next((words for line in lines if (words := line.lower().lstrip("# ").split())[:1] == ["uid"]), [])
     architecture = "architecture_name" if "architecture_name" in header else "arch_name"
     columns = [header.index(name) for name in ("pdb", "pdb_range", architecture)]
     for line in filter(_is_row, lines):
         cells = line.split("\t")
         entry, ranges, name = (cells[column].strip().strip('"') for column in columns)
-        label = next((label for label, starts in _ECOD_ARCHITECTURES.items() if name.startswith(starts)), "other")
+        label = next(
+            (label for label, starts in _ECOD_ARCHITECTURES.items() if name.lower().startswith(starts)), "other"
+        )
         for part in ranges.split(","):
             yield f"{entry.lower()}_{part.partition(':')[0]}", label
 

@@ -87,8 +87,14 @@ class Attempt:
         )
         environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         with run.side_file(".log").open("ab") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            status = subprocess.call(command, env=environment, preexec_fn=stop_with_parent, **streams)
+            status = subprocess.call(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                preexec_fn=stop_with_parent,
+            )
         Record.update(run, seconds=record.seconds + time.monotonic() - started)
         if status == 0 or status in _STOPPED:
             return None
