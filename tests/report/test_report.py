@@ -44,6 +44,7 @@ def test_the_demo_s_page_shows_the_run_as_it_is(demo, open_page):
     assert lines["floor: extended"] == [result["floor"]["extended"]["foldscore"]] * 2
     assert [len(trace["y"]) for trace in traces(page, "components")] == [8, 8, 8]
     assert [trace["name"] for trace in traces(page, "balance")] == ["train", "val", "hidden", "pool"]
+    assert page.locator("#round-trip-sizes tbody tr").count() == 3 and len(traces(page, "round-trip")) == 2
     assert "keeps to its protocol" in page.inner_text("#audit-verdict")
 
 

@@ -1,14 +1,16 @@
 """Reading users' files, and writing ours so that they appear whole or not at all."""
 
 import hashlib
+import io
 import json
+import lzma
 import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import webencodings
 from xopen import xopen
@@ -16,7 +18,7 @@ from xopen import xopen
 from foldlab.base.errors import UserError
 
 StrPath = str | os.PathLike[str]
-MAX_FILE_BYTES = 1 << 30
+MAX_FILE_BYTES, MAX_LINE_LENGTH = 1 << 30, 1 << 28
 MAX_NAME_BYTES = 200
 READ_CHUNK_BYTES = 1 << 22
 
@@ -43,17 +45,23 @@ def files_signature(paths: Iterable[Path]) -> str:
     return hashlib.sha256(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in states]).encode()).hexdigest()
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+
 def read_bytes(path: Path) -> bytes:
     """The content of a file, decompressed."""
     chunks: list[bytes] = []
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            while chunk := stream.read(READ_CHUNK_BYTES):
-                chunks.append(chunk)
-                if len(chunks) * READ_CHUNK_BYTES > MAX_FILE_BYTES:
-                    raise UserError(f"{path} holds more than {MAX_FILE_BYTES >> 30} GiB, the limit for one file.")
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+    with _reading(path) as stream:
+        while chunk := stream.read(READ_CHUNK_BYTES):
+            chunks.append(chunk)
+            if len(chunks) * READ_CHUNK_BYTES > MAX_FILE_BYTES:
+                raise UserError(f"{path} holds more than {MAX_FILE_BYTES >> 30} GiB, the limit for one file.")
     return b"".join(chunks)
 
 
@@ -62,6 +70,19 @@ def read_text(path: Path) -> str:
     text: str = webencodings.decode(read_bytes(path), "utf-8")[0]
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped and numbered, of a UTF-8 file of any size."""
+    with _reading(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig", "replace")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
+            if len(line) == MAX_LINE_LENGTH:
+                raise UserError(f"{path}, line {number} is longer than {MAX_LINE_LENGTH >> 20} MiB, the limit.")
+            if "\0" in line:
+                raise UserError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+            if stripped := line.strip():
+                yield number, stripped
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def start_logging() -> None:
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
 
 
-def progress(items: Iterable[Item], description: str, total: int, done: int = 0) -> Iterator[Item]:
+def progress(items: Iterable[Item], description: str, total: int | None, done: int = 0) -> Iterator[Item]:
     if not (log.isEnabledFor(logging.INFO) and console().is_terminal):
         yield from items
         return

@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import read_bytes, read_json, read_text, write_bytes, write_text
+from foldlab.base.files import atomic, read_json, read_text, write_bytes, write_text
 from foldlab.base.launching import python_command
 from foldlab.benchmark import worker
 from foldlab.benchmark.batches import model_inputs
@@ -43,7 +43,8 @@ class SealedTraining:
     def take_checkpoint(self, step: int) -> ChainScores:
         """Copy a step's weights into the run, and score its validation predictions."""
         weights = weights_path(self.run / SEALED, step)
-        write_bytes(weights_path(self.run, step), read_bytes(weights))
+        with atomic(weights_path(self.run, step)) as copy:
+            shutil.copyfile(weights, copy)
         folder = worker.predictions_folder(self.run / SEALED, weights)
         predictions = {id_: read_prediction(folder, id_) for id_ in self.validation.ids}
         scores = score_predictions(predictions, self.validation)

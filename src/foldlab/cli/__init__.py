@@ -8,7 +8,7 @@ import typer
 
 from foldlab import __version__
 from foldlab.base.errors import Stopped, UserError
-from foldlab.cli import data, demo, predict, runs, score, splits, study, submissions
+from foldlab.cli import data, demo, predict, runs, score, splits, study, submissions, tokens
 
 app = typer.Typer(
     help="A protein-structure lab for people with little compute.",
@@ -27,6 +27,7 @@ for command in _COMMANDS:
     app.command()(command)
 app.add_typer(data.app, name="data")
 app.add_typer(study.app, name="study")
+app.add_typer(tokens.app, name="tokens")
 
 
 def _print_version(asked: bool) -> None:

@@ -11,10 +11,13 @@ from foldlab.benchmark.run import RunOptions, submit
 from foldlab.data.build import build_dataset
 from foldlab.data.store import DATA_SET
 from foldlab.demo.sample import EXAMPLE_SALT, unpack_sample
+from foldlab.report.round_trip import round_trip_section
 from foldlab.report.runs import write_report
 from foldlab.splits.audit.audit import AuditSettings, audit_benchmark
 from foldlab.splits.split import SplitSettings, make_split
-from foldlab.splits.stored import BENCHMARK
+from foldlab.splits.stored import BENCHMARK, data_path
+from foldlab.tokenizers.interface import load_tokenizer
+from foldlab.tokenizers.sources import Sources
 
 SAMPLES = 640
 RECIPE = "af2-tiny"
@@ -27,7 +30,7 @@ DEMO = FolderFormat(
 
 
 def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[str, Any]:
-    """Build, split, train, score, audit and report. Steps that an interrupted demo finished are kept."""
+    """Build, split, train, score, audit, tokenize and report. Steps that an interrupted demo finished are kept."""
     out = Path(out)
     dataset, benchmark, private, run = out / "dataset", out / "benchmark", out / "private", out / "runs" / RECIPE
     with DEMO.claim(out, {"samples": samples}, force):
@@ -39,5 +42,7 @@ def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[
         if not RUN.is_finished(run):
             submit(benchmark, private, RECIPE, run, RunOptions(samples=samples))
         audit = audit_benchmark(benchmark, AuditSettings(private=private, coverage=False, homology="embedded"))
-        write_report([run], out / "report.html", private=private, audit=audit, force=True)
+        backbones = list(Sources.find([data_path(benchmark, "val")]).backbones(failures=[]))
+        round_trip = round_trip_section(load_tokenizer(), backbones)
+        write_report([run], out / "report.html", private=private, audit=audit, round_trip=round_trip, force=True)
         return DEMO.finish(out, {"report": str(out / "report.html"), "audit": audit, "runs": {RECIPE: RUN.read(run)}})

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from foldlab.base.vectors import LANES
 from foldlab.folding.cpu import gate as cpu_gate
 from foldlab.folding.cpu import norm as cpu_norm
 from foldlab.folding.cpu import transpose as cpu_transpose
 from foldlab.folding.cpu.threads import applies
-from foldlab.folding.cpu.vectors import LANES
 
 Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 

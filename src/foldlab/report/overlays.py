@@ -75,18 +75,20 @@ def _pick(scores: list[ChainScores], validation: Dataset) -> dict[str, str]:
 
 
 def overlay_figure(overlay: Overlay) -> Figure:
-    traces = [_ca_trace(overlay.truth, "truth", NEUTRAL, split_at_breaks=True)]
+    traces = [ca_trace(overlay.truth, "truth", NEUTRAL, split_at_breaks=True)]
     for index, (label, model) in enumerate(overlay.models.items()):
         scores = overlay.scores[label]
         name = f"{plain(label)}: RMSD {scores['rmsd_ca']:.1f} Å, lDDT-CA {scores['lddt_ca']:.2f}"
-        traces.append(_ca_trace(model, name, colour(index), split_at_breaks=False))
+        traces.append(ca_trace(model, name, colour(index), split_at_breaks=False))
+    return traces_figure(traces, f"{plain(overlay.chain_id)}: CA traces")
+
+
+def traces_figure(traces: list[dict[str, Any]], title: str) -> Figure:
     scene = {f"{axis}axis": {"visible": False} for axis in "xyz"} | {"aspectmode": "data"}
-    return figure(
-        traces, f"{plain(overlay.chain_id)}: CA traces", scene=scene, margin={"l": 0, "r": 0, "t": 40, "b": 0}
-    )
+    return figure(traces, title, scene=scene, margin={"l": 0, "r": 0, "t": 40, "b": 0})
 
 
-def _ca_trace(chain: Chain, name: str, shade: str, split_at_breaks: bool) -> dict[str, Any]:
+def ca_trace(chain: Chain, name: str, shade: str, split_at_breaks: bool) -> dict[str, Any]:
     points: list[Any] = []
     breaks = np.r_[False, chain.breaks] & split_at_breaks
     for index, position in enumerate(chain.positions[:, CA].astype(float).round(2).tolist()):

@@ -25,12 +25,14 @@ def write_report(
     benchmark: StrPath | None = None,
     private: StrPath | None = None,
     audit: dict[str, Any] | None = None,
+    round_trip: dict[str, Any] | None = None,
     baseline: str | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Write one page that works offline, and beside it the superposed structures. Returns the comparisons.
 
-    `benchmark` is needed only if it has moved. `private` adds the hidden split's balance, and `audit` its findings.
+    `benchmark` is needed only if it has moved. `private` adds the hidden split's balance, and `audit` and
+    `round_trip` their sections.
     """
     out = Path(out)
     structures = out.with_name(f"{out.stem}-structures")
@@ -65,6 +67,7 @@ def write_report(
         overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
         comparisons=comparisons,
         structures=structures.name,
+        round_trip=round_trip,
         audit=audit,
         audit_figures=audit_figures(audit) if audit else None,
         balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),

@@ -58,7 +58,7 @@ def fit(points: np.ndarray, weights: np.ndarray) -> Motion:
         yu, yv, yw = yu + py * qu, yv + py * qv, yw + py * qw
         zu, zv, zw = zu + pz * qu, zv + pz * qv, zw + pz * qw
     x, y, z = x / total, y / total, z / total
-    a, b, c, d = _best_quaternion(
+    a, b, c, d = best_quaternion(
         xu - x * u, xv - x * v, xw - x * w, yu - y * u, yv - y * v, yw - y * w, zu - z * u, zv - z * v, zw - z * w
     )
     twice = 2.0 / (a * a + b * b + c * c + d * d)
@@ -72,7 +72,7 @@ def fit(points: np.ndarray, weights: np.ndarray) -> Motion:
 
 
 @kernel
-def _best_quaternion(
+def best_quaternion(
     xu: float, xv: float, xw: float, yu: float, yv: float, yw: float, zu: float, zv: float, zw: float
 ) -> tuple[float, float, float, float]:
     """The top eigenvector, unnormalised, of Horn's 4 × 4 matrix for a covariance.

@@ -13,9 +13,7 @@ from numba import prange
 from torch import Tensor
 from torch.nn import functional as F
 
-from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel, thread_count
-from foldlab.folding.cpu.transpose import transpose_panel
-from foldlab.folding.cpu.vectors import (
+from foldlab.base.vectors import (
     BLOCK,
     LANES,
     add,
@@ -31,6 +29,8 @@ from foldlab.folding.cpu.vectors import (
     store,
     subtract,
 )
+from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel, thread_count
+from foldlab.folding.cpu.transpose import transpose_panel
 
 WIDTHS = range(BLOCK, 65, BLOCK)
 """Of the heads that the kernels take."""

@@ -8,8 +8,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel
-from foldlab.folding.cpu.vectors import (
+from foldlab.base.vectors import (
     LANES,
     add,
     divide,
@@ -22,6 +21,7 @@ from foldlab.folding.cpu.vectors import (
     store,
     subtract,
 )
+from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel
 
 _MINUS_LOG2_E = -1 / math.log(2)
 _MAX_EXPONENT = 60.0

@@ -7,8 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from foldlab.base.vectors import LANES, add, load, multiply, multiply_add, splat, store, subtract, total
 from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel, thread_count
-from foldlab.folding.cpu.vectors import LANES, add, load, multiply, multiply_add, splat, store, subtract, total
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from foldlab.base.vectors import BLOCK, transpose_block
 from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel
-from foldlab.folding.cpu.vectors import BLOCK, transpose_block
 
 _PANEL = 64
 

@@ -168,3 +168,18 @@ def exp2(_: Any, exponent: Any) -> tuple[Any, Generate]:
 
 
 _EXP2_SERIES = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef[::-1].tolist()
+
+
+@intrinsic
+def lanes_below(_: Any, a: Any, b: Any) -> tuple[Any, Generate]:
+    """A bit for each lane in which the first value is less."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_VECTOR, _VECTOR), generate
+
+
+@intrinsic
+def first_lane(_: Any, bits: Any) -> tuple[Any, Generate]:
+    return types.int64(types.int64), lambda context, builder, signature, one: builder.cttz(one[0], ir.IntType(1)(0))

@@ -1,0 +1,1 @@
+"""Structures to tokens and back: the tokenizers, token files, evaluation and search."""

@@ -1,0 +1,111 @@
+"""The backbone that tokens stand for, and the layout that comes back with it."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+
+from foldlab.base.errors import UserError
+from foldlab.structure.record import Chain, Structure, find_breaks
+from foldlab.structure.residues import SLOTS, O, to_letters, to_tokens
+
+ATOMS = 4
+"""N, CA, C and O."""
+MAX_RESIDUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is not geometry, for the L coded residues of all chains together."""
+
+    name: str
+    sequence: str
+    chain_names: list[str]
+    chain_lengths: list[int]
+    segment_lengths: list[int]
+    """A segment is a stretch of one chain without a break."""
+    numbers: list[int]
+    insertion_codes: str
+    """A character for each residue, with a space for none; or empty."""
+    uncoded: list[str]
+    """The residues that lack N, CA or C, such as `A:K27`."""
+
+    @classmethod
+    def of_unknown_chain(cls, name: str, length: int) -> Self:
+        return cls(name, "X" * length, ["A"], [length], [length], list(range(1, length + 1)), "", [])
+
+    @property
+    def segments(self) -> list[slice]:
+        return _slices(self.segment_lengths)
+
+    @property
+    def chains(self) -> list[slice]:
+        return _slices(self.chain_lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class Backbone:
+    layout: Layout
+    atoms: np.ndarray
+    """(L, 4, 3) float64 in Å. A missing oxygen is NaN."""
+
+    @classmethod
+    def of(cls, structure: Structure) -> Self:
+        atoms, types, codes, numbers, lengths, segments, uncoded = [], [], [], [], {}, [], []
+        for chain in structure.chains:
+            whole = np.asarray(chain.mask[:, :O].all(-1))
+            uncoded += [f"{chain.name}:{chain.residue_label(int(index))}" for index in np.flatnonzero(~whole)]
+            if not whole.any():
+                continue
+            positions, mask = chain.positions[whole, :ATOMS], chain.mask[whole, :ATOMS]
+            atoms.append(np.where(mask[..., None], positions.astype(np.float64), np.nan))
+            types.append(chain.aatype[whole])
+            codes += chain.insertion_codes[whole].tolist()
+            numbers += chain.numbers[whole].tolist()
+            lengths[chain.name] = len(positions)
+            segments += np.diff(
+                np.flatnonzero(find_breaks(positions, mask)), prepend=-1, append=len(positions) - 1
+            ).tolist()
+        if not atoms:
+            raise UserError(f"{structure.name} has no residue with N, CA and C atoms, so nothing can be coded.")
+        if len(numbers) > MAX_RESIDUES:
+            raise UserError(f"{structure.name} has {len(numbers):,} residues, and the limit is {MAX_RESIDUES:,}.")
+        inserted = "".join(code or " " for code in codes) if any(codes) else ""
+        sequence = to_letters(np.concatenate(types))
+        layout = Layout(
+            structure.name, sequence, list(lengths), list(lengths.values()), segments, numbers, inserted, uncoded
+        )
+        return cls(layout, np.concatenate(atoms))
+
+    def __len__(self) -> int:
+        return len(self.atoms)
+
+    def renamed(self, name: str) -> Self:
+        return replace(self, layout=replace(self.layout, name=name))
+
+    def to_structure(self) -> Structure:
+        layout, size = self.layout, len(self)
+        positions, mask = np.zeros((size, SLOTS, 3), np.float32), np.zeros((size, SLOTS), bool)
+        mask[:, :ATOMS] = ~np.isnan(self.atoms[..., 0])
+        np.copyto(positions[:, :ATOMS], self.atoms, "same_kind", where=mask[:, :ATOMS, None])
+        codes = (
+            np.array([code.strip() for code in layout.insertion_codes]) if layout.insertion_codes else np.full(size, "")
+        )
+        columns = (
+            to_tokens(layout.sequence),
+            positions,
+            mask,
+            np.array(layout.numbers),
+            codes,
+            np.zeros(size, np.float32),
+        )
+        chains = (
+            Chain(name, *(column[part] for column in columns))  # type: ignore[arg-type]
+            for name, part in zip(layout.chain_names, layout.chains, strict=True)
+        )
+        return Structure(layout.name, tuple(chains))
+
+
+def _slices(lengths: list[int]) -> list[slice]:
+    return [slice(stop - length, stop) for length, stop in zip(lengths, accumulate(lengths), strict=True)]

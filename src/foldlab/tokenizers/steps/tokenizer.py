@@ -1,0 +1,103 @@
+"""The tokenizer `steps`, and its stored weights."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from foldlab.base.errors import UserError
+from foldlab.base.folders import FolderFormat
+from foldlab.data.example import Arrays, content_hash
+from foldlab.tokenizers.backbone import Backbone, Layout
+from foldlab.tokenizers.records import TokenRecord
+from foldlab.tokenizers.steps.codebook import Codebook, nearest
+from foldlab.tokenizers.steps.letters import substitution_scores
+from foldlab.tokenizers.steps.units import from_placement, start_frame, to_atoms, to_placement, to_units, true_steps
+
+SHIPPED = Path(__file__).with_name("steps-1.safetensors")
+"""Token files name these weights, so they never change. Retrained ones get a new file beside them."""
+WEIGHTS_FILE = "weights.safetensors"
+TOKENIZER = FolderFormat("tokenizer", 1, "tokenizer.json", (WEIGHTS_FILE, "sizes"))
+_PARTS = ("codes", "shapes", "filters")
+
+
+def codebook_arrays(codebook: Codebook) -> Arrays:
+    size = len(codebook.codes)
+    return {
+        f"{part}.{size}": np.asarray(getattr(codebook, part), np.int32 if part == "shapes" else np.float32)
+        for part in _PARTS
+    }
+
+
+def read_codebook(arrays: Arrays, size: int) -> Codebook:
+    return Codebook(*(arrays[f"{part}.{size}"] for part in _PARTS))
+
+
+class StepTokenizer:
+    name = "steps"
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._arrays = safetensors.numpy.load_file(path)
+        except (OSError, SafetensorError) as error:
+            raise UserError(f"{path} does not hold a tokenizer's weights: {error}") from error
+        decoding = {name: array for name, array in self._arrays.items() if name.startswith(_PARTS)}
+        self.weights = f"steps-{content_hash(decoding)[:12]}"
+        self.sizes = tuple(sorted(len(array) for name, array in decoding.items() if name.startswith("codes")))
+        self._codebooks = {size: read_codebook(decoding, size) for size in self.sizes}
+
+    def encode(self, backbone: Backbone, codes: int, search: bool = True) -> TokenRecord:
+        return self._record(backbone.layout, codes, segments_of(backbone), search)
+
+    def decode(self, record: TokenRecord) -> Backbone:
+        return Backbone(record.layout, np.concatenate([to_atoms(*segment) for segment in self._decoded(record)]))
+
+    def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
+        """Decode and encode again: a table from fine codes to coarse ones would lose the search's corrections."""
+        if codes == record.codes:
+            return record
+        return replace(
+            self._record(record.layout, codes, self._decoded(record), search=True), placements=record.placements
+        )
+
+    def letters(self, backbone: Backbone) -> np.ndarray:
+        """Each residue's nearest code, among the commonest of the coarsest size."""
+        return nearest(
+            np.concatenate([true_steps(*segment) for segment in segments_of(backbone)]), self._arrays["letters"]
+        )
+
+    def letter_scores(self) -> np.ndarray:
+        return substitution_scores(self._arrays["letters"], self._arrays["letter_shares"])
+
+    def _record(
+        self, layout: Layout, codes: int, segments: Iterable[tuple[np.ndarray, np.ndarray]], search: bool
+    ) -> TokenRecord:
+        codebook, tokens, placements = self._codebooks[codes], [], []
+        for start, units in segments:
+            tokens.append(codebook.encode(start, units) if search else codebook.nearest(start, units))
+            placements.append(to_placement(start))
+        return TokenRecord(
+            layout, self.name, self.weights, codes, np.concatenate(tokens), np.array(placements, np.float32)
+        )
+
+    def _decoded(self, record: TokenRecord) -> list[tuple[np.ndarray, np.ndarray]]:
+        if record.weights != self.weights:
+            raise UserError(
+                f"{record.layout.name} was encoded with the weights {record.weights}, and these are {self.weights}. "
+                "Pass --tokenizer with the one that made it."
+            )
+        if record.codes not in self.sizes or not 0 <= record.tokens.min() <= record.tokens.max() < record.codes:
+            raise UserError(f"{record.layout.name} has a token out of range, or a size that these weights lack.")
+        codebook, starts = self._codebooks[record.codes], map(from_placement, record.placements)
+        return [
+            (start, codebook.decode(start, record.tokens[part]))
+            for start, part in zip(starts, record.layout.segments, strict=True)
+        ]
+
+
+def segments_of(backbone: Backbone) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each segment's start frame and units."""
+    return [(start_frame(backbone.atoms[part]), to_units(backbone.atoms[part])) for part in backbone.layout.segments]

@@ -1,0 +1,124 @@
+"""`foldlab tokens train`: new weights for `steps`."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, write_bytes
+from foldlab.base.progress import log, progress
+from foldlab.base.workers import map_threads
+from foldlab.data.example import Arrays
+from foldlab.structure.superposition import rmsd
+from foldlab.tokenizers.sources import Sources
+from foldlab.tokenizers.steps.codebook import Codebook
+from foldlab.tokenizers.steps.fitting import SHAPES, Segment, cluster_steps, doubled, fit_codes, fit_smoothing, sample
+from foldlab.tokenizers.steps.letters import choose_letters
+from foldlab.tokenizers.steps.tokenizer import (
+    TOKENIZER,
+    WEIGHTS_FILE,
+    StepTokenizer,
+    codebook_arrays,
+    read_codebook,
+    segments_of,
+)
+from foldlab.tokenizers.steps.units import to_atoms, true_steps
+
+SIZES = tuple(2**bits for bits in range(5, 13))
+ROUNDS = 40
+HELD_OUT_SHARE = 0.05
+MAX_RESIDUES, SMOOTHING_RESIDUES, CLUSTERED_RESIDUES = 5_000_000, 800_000, 50_000
+MIN_RESIDUES_PER_CODE = 10
+
+
+def train_steps(
+    sources: Sequence[StrPath],
+    out: StrPath,
+    max_codes: int = SIZES[-1],
+    rounds: int = ROUNDS,
+    seed: int = 0,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Fit every size up to `max_codes`, each from the one before, and report on 5% of structures, held out by name."""
+    out, found = Path(out), Sources.find(sources)
+    if max_codes not in SIZES:
+        raise UserError(f"There is no size of {max_codes} codes. Choose from {', '.join(map(str, SIZES))}.")
+    with TOKENIZER.claim(
+        out, {"sources": found.signature(), "max_codes": max_codes, "rounds": rounds, "seed": seed}, force
+    ):
+        training, held_out, failures = _read(found)
+        residues = sum(len(units) for _, units in training)
+        if residues < MIN_RESIDUES_PER_CODE * max_codes:
+            raise UserError(
+                f"{residues:,} residues are too few for {max_codes} codes. Add structures, or lower --max-codes."
+            )
+        steps = np.concatenate(
+            [true_steps(*segment) for segment in sample(training, CLUSTERED_RESIDUES, np.random.default_rng(seed))]
+        )
+        arrays: Arrays = {}
+        errors = {}
+        for size in progress(SIZES[: SIZES.index(max_codes) + 1], "Fitting", SIZES.index(max_codes) + 1):
+            path = out / "sizes" / f"{size}.safetensors"
+            if not path.exists():
+                smaller = arrays.get(f"codes.{size // 2}")
+                write_bytes(
+                    path, safetensors.numpy.save(codebook_arrays(_fit(size, smaller, training, steps, rounds, seed)))
+                )
+            arrays |= safetensors.numpy.load_file(path)
+            if held_out:
+                errors[str(size)] = _mean_rmsd(read_codebook(arrays, size), held_out)
+                log.info(f"{size:>5} codes: {errors[str(size)]:.3f} Å on held-out segments")
+        arrays["letters"], arrays["letter_shares"] = choose_letters(arrays[f"codes.{SIZES[0]}"], steps)
+        write_bytes(out / WEIGHTS_FILE, safetensors.numpy.save(arrays))
+        summary = {
+            "tokenizer": StepTokenizer.name,
+            "file": WEIGHTS_FILE,
+            "weights": StepTokenizer(out / WEIGHTS_FILE).weights,
+        }
+        return TOKENIZER.finish(
+            out, summary | {"residues": residues, "seed": seed, "held_out_rmsd": errors, "failures": failures}
+        )
+
+
+def _read(sources: Sources) -> tuple[list[Segment], list[Segment], list[str]]:
+    training: list[Segment] = []
+    held_out: list[Segment] = []
+    failures: list[str] = []
+    residues = 0
+    for backbone in sources.backbones(failures):
+        draw = int.from_bytes(hashlib.sha256(backbone.layout.name.encode()).digest()[:4]) / 2**32
+        (held_out if draw < HELD_OUT_SHARE else training).extend(segments_of(backbone))
+        if (residues := residues + len(backbone)) > MAX_RESIDUES:
+            raise UserError(
+                f"The sources hold more than {MAX_RESIDUES:,} residues, the limit. More would not help: give a sample."
+            )
+    return training, held_out, failures
+
+
+def _fit(
+    size: int, smaller: np.ndarray | None, segments: list[Segment], steps: np.ndarray, rounds: int, seed: int
+) -> Codebook:
+    generator = np.random.default_rng([seed, size])
+    start = (
+        cluster_steps(steps, size, seed)
+        if smaller is None
+        else doubled(smaller.astype(np.float64), segments, generator)
+    )
+    # As they will be stored, so that the smoothing is fitted to the very same codes.
+    codes = fit_codes(start, segments, rounds, generator).astype(np.float32)
+    return fit_smoothing(codes, cluster_steps(steps, SHAPES, seed), sample(segments, SMOOTHING_RESIDUES, generator))
+
+
+def _mean_rmsd(codebook: Codebook, segments: list[Segment]) -> float:
+    """Weighted by length."""
+
+    def error(segment: Segment) -> float:
+        start, units = segment
+        decoded = codebook.decode(start, codebook.encode(start, units))
+        return rmsd(*(to_atoms(start, values).reshape(-1, 3) for values in (decoded, units)))
+
+    return float(np.average(list(map_threads(error, segments)), weights=[len(units) for _, units in segments]))

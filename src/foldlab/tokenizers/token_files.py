@@ -1,0 +1,122 @@
+"""Token files: JSON Lines or Parquet by their extension, and bare lists of integers."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import atomic, read_json, read_lines, read_text, split_name
+from foldlab.base.progress import log
+from foldlab.base.workers import batches
+from foldlab.tokenizers.interface import DEFAULT_CODES, Tokenizer, require_size
+from foldlab.tokenizers.records import TokenRecord
+
+_RECORDS_PER_GROUP = 1024
+
+
+def require_token_path(path: Path, allowed: tuple[str, ...] = (".jsonl", ".parquet")) -> None:
+    if path.suffix.lower() not in allowed or path.is_dir():
+        raise UserError(f"{path} must be a file whose name ends in {' or '.join(allowed)}.")
+
+
+def read_records(
+    path: Path, tokenizer: Tokenizer, codes: int | None = None, warn: bool = True
+) -> Iterator[TokenRecord]:
+    """Tokens that do not name their weights and size are taken as the tokenizer's, at `codes` or else 256."""
+    assumed = {"tokenizer": tokenizer.name, "weights": tokenizer.weights, "codes": codes or DEFAULT_CODES}
+    warned, stem = codes is not None or not warn, split_name(path)[0]
+    for number, (place, values) in enumerate(_stored_values(path), 1):
+        if not isinstance(values, dict) or "tokens" not in values:
+            raise UserError(
+                f"{place} has no `tokens`. FoldToken's `vqid` lines and structure lines are not token files."
+            )
+        if not warned and "codes" not in values:
+            log.warning(
+                f"{path} does not say its size, so it is read as {DEFAULT_CODES} codes. Pass --codes for another."
+            )
+            warned = True
+        record = TokenRecord.from_stored(assumed | {"name": f"{stem}-{number}"} | values, place)
+        if record.weights != tokenizer.weights:
+            raise UserError(
+                f"{place} was made by the weights {record.weights}, not {tokenizer.weights}. Give their --tokenizer."
+            )
+        if codes not in (None, record.codes):
+            raise UserError(f"{place} has {record.codes} codes, not {codes}. Leave out --codes.")
+        require_size(tokenizer, record.codes)
+        yield record
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Lines of JSON, as they are or as the rows of a Parquet file."""
+    with atomic(path) as temporary:
+        if path.suffix.lower() == ".parquet":
+            _write_parquet(temporary, map(json.loads, lines))
+        else:
+            with temporary.open("w", encoding="utf-8", newline="\n") as stream:
+                stream.writelines(f"{line}\n" for line in lines)
+
+
+def to_line(values: dict[str, Any]) -> str:
+    return json.dumps(values, separators=(",", ":"), allow_nan=False)
+
+
+def _stored_values(path: Path) -> Iterator[tuple[str, Any]]:
+    if path.suffix.lower() == ".parquet":
+        yield from _read_parquet(path)
+        return
+    first = next((line for _, line in read_lines(path)), "")
+    if first.startswith("{") and first.endswith("}"):
+        for number, line in read_lines(path):
+            try:
+                yield f"{path}, line {number}", json.loads(line)
+            except (ValueError, RecursionError) as error:
+                raise UserError(f"{path}, line {number} is not valid JSON: {error}.") from error
+    elif first.startswith("{"):
+        yield str(path), read_json(path)
+    elif first:
+        lists = _bare_lists(path)
+        named = {"name": split_name(path)[0]} if len(lists) == 1 else {}
+        yield from ((f"{path}, list {number}", named | {"tokens": tokens}) for number, tokens in enumerate(lists, 1))
+
+
+def _bare_lists(path: Path) -> list[list[int]]:
+    """Each pair of brackets is a list; without brackets each line is, unless they all hold one number."""
+    text = re.sub(r"(?m)^\s*```\w*\s*$", "", read_text(path))
+    if stray := re.search(r"[^\d\s,\[\]-]+|-(?!\d)|(?<=\d)-|\d{10,}", text):
+        raise UserError(f"{path} is neither a token file nor a list of integers: it holds {stray[0][:20]!r}.")
+    if "[" in text and re.search(r"\d", re.sub(r"\[[^\[\]]*\]", "", text)):
+        raise UserError(f"{path} has numbers outside a pair of brackets. It may have been cut short.")
+    parts = re.findall(r"\[([^\[\]]*)\]", text) if "[" in text else filter(str.strip, text.split("\n"))
+    lists = [[int(word) for word in part.replace(",", " ").split()] for part in parts]
+    return (
+        [[token for single in lists for token in single]]
+        if "[" not in text and max(map(len, lists), default=0) == 1
+        else lists
+    )
+
+
+def _read_parquet(path: Path) -> Iterator[tuple[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        rows = (row for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(256) for row in batch.to_pylist())
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def _write_parquet(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    text, counts = pa.string(), pa.list_(pa.int32())
+    columns = {"name": text, "tokenizer": text, "weights": text, "codes": pa.int32(), "tokens": counts}
+    columns |= {"placements": pa.list_(pa.list_(pa.float32())), "sequence": text, "chain_names": pa.list_(text)}
+    columns |= {"chain_lengths": counts, "segment_lengths": counts, "numbers": counts, "insertion_codes": text}
+    schema = pa.schema(columns | {"uncoded": pa.list_(text), "format_version": pa.int32()})
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for group in batches(rows, _RECORDS_PER_GROUP):
+            writer.write_table(pa.Table.from_pylist(group, schema))
