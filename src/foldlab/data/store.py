@@ -166,5 +166,7 @@ def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> 
     others = io.BytesIO()
     if unused := {name: array for name, array in given.items() if name not in arrays}:
         np.savez(others, allow_pickle=False, **unused)
-    writer.write_batch(pa.record_batch([*columns, pa.array([others.getvalue()])], names=[*arrays, _OTHERS]))
+    # The type is given, because Arrow's guess tries to import an optional package each time.
+    columns.append(pa.array([others.getvalue()], pa.binary()))
+    writer.write_batch(pa.record_batch(columns, names=[*arrays, _OTHERS]))
     return content_hash(arrays)

@@ -8,7 +8,7 @@ from foldlab.structure.superposition import best_quaternion
 
 N_CA_BOND, C_O_BOND = 1.458, 1.231
 _FIRST_PHI = np.radians(-90.0)
-_START_GRID = 128.0
+_START_GRID = 16.0
 """Steps to an Å, and about as many to a radian."""
 
 Vector = tuple[float, float, float]
