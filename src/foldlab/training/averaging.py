@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 
 class Averaged(nn.Module):
@@ -29,7 +28,14 @@ class Averaged(nn.Module):
     def forward(self, *arguments: Any) -> Any:
         if self.training:
             return self.network(*arguments)
-        weights = dict(self.network.named_parameters())
-        parts = self.average.split([weight.numel() for weight in weights.values()])
-        averaged = {name: part.view_as(weight) for (name, weight), part in zip(weights.items(), parts, strict=True)}
-        return functional_call(self.network, averaged, arguments, tie_weights=False)
+        # Swapped by hand: torch's functional_call would take a fifth of a small prediction's time.
+        weights = list(self.network.parameters())
+        own, parts = [weight.data for weight in weights], self.average.split([weight.numel() for weight in weights])
+        try:
+            for weight, part in zip(weights, parts, strict=True):
+                weight.data = part.view(weight.shape)
+            with torch.no_grad():
+                return self.network(*arguments)
+        finally:
+            for weight, values in zip(weights, own, strict=True):
+                weight.data = values
