@@ -71,6 +71,34 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
+def get_key(config: dict[str, Any], key: str) -> Any:
+    """By a dotted key, or None."""
+    value: Any = config
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def set_key(config: dict[str, Any], key: str, value: Any) -> None:
+    section, _, last = key.rpartition(".")
+    (get_key(config, section) if section else config)[last] = value
+
+
+def override(config: dict[str, Any], text: str, fixed: tuple[str, ...] = ()) -> str:
+    """Apply `KEY=VALUE` to a setting that exists and is in no `fixed` section, and return the key."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    section = get_key(config, key.rpartition(".")[0]) if "." in key else config
+    if not equals:
+        raise UserError(f"--set {text}: write KEY=VALUE, such as optim.lr=0.002.")
+    if not isinstance(section, dict) or key.rpartition(".")[2] not in section or key.startswith(fixed):
+        known = ", ".join(section if isinstance(section, dict) else config)
+        raise UserError(f"--set {key}: the recipe has no such setting. Beside it are: {known}.")
+    if isinstance(get_key(config, key), dict):
+        raise UserError(f"--set {key}: that is a section. Set its keys one by one: {', '.join(get_key(config, key))}.")
+    set_key(config, key, parse_yaml(value, f"--set {text}"))
+    return key
+
+
 def find_yaml(name_or_file: str | Path, built_in: Path, kind: str) -> Path:
     """The file of a built-in name, or else the user's own file."""
     names = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field
 import foldlab.folding
 from foldlab.base.errors import UserError
 from foldlab.base.progress import log
-from foldlab.base.settings import Settings, find_yaml, parse_yaml, read_yaml
+from foldlab.base.settings import Settings, find_yaml, get_key, override, read_yaml, set_key
 from foldlab.benchmark.tracks import Track
 
 Config = dict[str, Any]
@@ -133,34 +133,26 @@ def resolve(recipe: Recipe, track: Track, overrides: Sequence[str] = ()) -> tupl
     }
     constants = {key: value for key, value in constants.items() if value is not None}
     for key, value in constants.items():
-        if (given := _get(recipe.config, key)) not in (None, value):
+        if (given := get_key(recipe.config, key)) not in (None, value):
             log.info(f"The track {track.name} sets {key} to {value}; {recipe.file.name} has {given}.")
-        _set(config, key, value)
+        set_key(config, key, value)
     _apply_overrides(config, overrides, track)
     config = _merged(config, RunnerSettings.parse(config, recipe.file).model_dump())
     config = _merged(config, own.check_config(config)) if own else config
     _settle_budget(config, track)
     changes = [
-        f"{key} is {_get(config, key)}, not {value}" for key, value in constants.items() if _get(config, key) != value
+        f"{key} is {get_key(config, key)}, not {value}"
+        for key, value in constants.items()
+        if get_key(config, key) != value
     ]
     return replace(recipe, config=config), changes
 
 
 def _apply_overrides(config: Config, overrides: Sequence[str], track: Track) -> None:
-    for override in overrides:
-        key, equals, text = (part.strip() for part in override.partition("="))
-        section = _get(config, key.rpartition(".")[0]) if "." in key else config
-        if not equals:
-            raise UserError(f"--set {override}: write KEY=VALUE, such as optim.lr=0.002.")
-        if not isinstance(section, dict) or key.rpartition(".")[2] not in section or key.startswith("submission"):
-            known = ", ".join(section if isinstance(section, dict) else config)
-            raise UserError(f"--set {key}: the recipe has no such setting. Beside it are: {known}.")
-        value = parse_yaml(text, f"--set {override}")
-        if isinstance(_get(config, key), dict):
-            raise UserError(f"--set {key}: that is a section. Set its keys one by one: {', '.join(_get(config, key))}.")
-        _set(config, key, value)
-        if key == "train.max_steps":
-            _set(config, "train.samples", value * track.batch_size if isinstance(value, int) else None)
+    for text in overrides:
+        if override(config, text, fixed=("submission",)) == "train.max_steps":
+            steps = config["train"]["max_steps"]
+            config["train"]["samples"] = steps * track.batch_size if isinstance(steps, int) else None
 
 
 def _settle_budget(config: Config, track: Track) -> None:
@@ -189,15 +181,3 @@ def _merged(base: Config, changes: Config) -> Config:
         elif value is not None:
             raise UserError(f"In the recipe, {key} must be a section of `key: value` lines, not {value!r}.")
     return merged
-
-
-def _get(config: Config, key: str) -> Any:
-    value: Any = config
-    for part in key.split("."):
-        value = value.get(part) if isinstance(value, dict) else None
-    return value
-
-
-def _set(config: Config, key: str, value: Any) -> None:
-    section, _, last = key.rpartition(".")
-    (_get(config, section) if section else config)[last] = value

@@ -26,13 +26,16 @@ def from_axes(origin: Tensor, x_axis: Tensor, in_plane: Tensor) -> Tensor:
     return make_frames(torch.stack([x, y, torch.linalg.cross(x, y)], -1), origin)
 
 
-def from_quaternions(vector_part: Tensor, origin: Tensor) -> Tensor:
-    """The rotation of the quaternion (1, b, c, d), normalised, from (..., 3) (Algorithm 23)."""
+def from_quaternions(vector_part: Tensor, origin: Tensor, real_part: Tensor | None = None) -> Tensor:
+    """The rotation of the quaternion (a, b, c, d), normalised. `a` is (..., 1), and by default 1 (Algorithm 23)."""
     identity = torch.eye(3, dtype=origin.dtype, device=origin.device)
     column = vector_part[..., None, :]
     cross = torch.linalg.cross(identity.expand(*vector_part.shape, 3), column.expand(*vector_part.shape, 3))
     square = vector_part.square().sum(-1)[..., None, None]
-    return make_frames((identity * (1 - square) + 2 * (column.mT * column + cross)) / (1 + square), origin)
+    real = 1 if real_part is None else real_part[..., None]
+    return make_frames(
+        (identity * (real**2 - square) + 2 * (column.mT * column + real * cross)) / (real**2 + square), origin
+    )
 
 
 def turn_about_x(angles: Tensor) -> Tensor:

@@ -58,17 +58,35 @@ def fit(points: np.ndarray, weights: np.ndarray) -> Motion:
         yu, yv, yw = yu + py * qu, yv + py * qv, yw + py * qw
         zu, zv, zw = zu + pz * qu, zv + pz * qv, zw + pz * qw
     x, y, z = x / total, y / total, z / total
-    a, b, c, d = best_quaternion(
-        xu - x * u, xv - x * v, xw - x * w, yu - y * u, yv - y * v, yw - y * w, zu - z * u, zv - z * v, zw - z * w
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = _rotation(
+        best_quaternion(
+            xu - x * u, xv - x * v, xw - x * w, yu - y * u, yv - y * v, yw - y * w, zu - z * u, zv - z * v, zw - z * w
+        )
     )
-    twice = 2.0 / (a * a + b * b + c * c + d * d)
-    xx, xy, xz = 1 - twice * (c * c + d * d), twice * (b * c - a * d), twice * (b * d + a * c)
-    yx, yy, yz = twice * (b * c + a * d), 1 - twice * (b * b + d * d), twice * (c * d - a * b)
-    zx, zy, zz = twice * (b * d - a * c), twice * (c * d + a * b), 1 - twice * (b * b + c * c)
     shift_x = u / total - (xx * x + xy * y + xz * z)
     shift_y = v / total - (yx * x + yy * y + yz * z)
     shift_z = w / total - (zx * x + zy * y + zz * z)
     return xx, xy, xz, yx, yy, yz, zx, zy, zz, shift_x, shift_y, shift_z
+
+
+@kernel
+def best_rotations(covariances: np.ndarray) -> np.ndarray:
+    """(n, 9) rotations by rows, for (n, 9) sums of centred moving × fixed points."""
+    found = np.empty_like(covariances)
+    for index, (xu, xv, xw, yu, yv, yw, zu, zv, zw) in enumerate(covariances):
+        for at, entry in enumerate(_rotation(best_quaternion(xu, xv, xw, yu, yv, yw, zu, zv, zw))):
+            found[index, at] = entry
+    return found
+
+
+@kernel
+def _rotation(quaternion: tuple[float, float, float, float]) -> tuple[float, ...]:
+    a, b, c, d = quaternion
+    twice = 2.0 / (a * a + b * b + c * c + d * d)
+    xx, xy, xz = 1 - twice * (c * c + d * d), twice * (b * c - a * d), twice * (b * d + a * c)
+    yx, yy, yz = twice * (b * c + a * d), 1 - twice * (b * b + d * d), twice * (c * d - a * b)
+    zx, zy, zz = twice * (b * d - a * c), twice * (c * d + a * b), 1 - twice * (b * b + c * c)
+    return xx, xy, xz, yx, yy, yz, zx, zy, zz
 
 
 @kernel

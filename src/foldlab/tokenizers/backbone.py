@@ -84,6 +84,24 @@ class Backbone:
     def renamed(self, name: str) -> Self:
         return replace(self, layout=replace(self.layout, name=name))
 
+    def cropped(self, start: int, stop: int) -> Self:
+        """Of the joined chains."""
+        layout, part = self.layout, slice(start, stop)
+        chains, segments = (
+            np.diff(np.clip(np.cumsum([0, *lengths]), start, stop))
+            for lengths in (layout.chain_lengths, layout.segment_lengths)
+        )
+        layout = replace(
+            layout,
+            sequence=layout.sequence[part],
+            chain_names=[name for name, length in zip(layout.chain_names, chains, strict=True) if length],
+            chain_lengths=chains[chains > 0].tolist(),
+            segment_lengths=segments[segments > 0].tolist(),
+            numbers=layout.numbers[part],
+            insertion_codes=layout.insertion_codes[part],
+        )
+        return replace(self, layout=layout, atoms=self.atoms[part])
+
     def to_structure(self) -> Structure:
         layout, size = self.layout, len(self)
         positions, mask = np.zeros((size, SLOTS, 3), np.float32), np.zeros((size, SLOTS), bool)

@@ -20,8 +20,9 @@ from foldlab.structure.writing import write_structure
 from foldlab.tokenizers.foldtoken_lines import structure_line, vqid_line
 from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer, require_size
 from foldlab.tokenizers.records import TokenRecord
+from foldlab.tokenizers.regions import Region, region_sizes
 from foldlab.tokenizers.sources import Item, Sources
-from foldlab.tokenizers.token_files import read_records, require_token_path, to_line, write_lines
+from foldlab.tokenizers.token_files import read_records, require_token_path, to_line, tokenizer_of, write_lines
 
 STRUCTURES_PER_PART = 256
 _PARTS = FolderFormat("token file", 1, "never.json", ("parts",))
@@ -39,15 +40,24 @@ def encode_files(
     shard: str = "0/1",
     vqid: bool = False,
     force: bool = False,
+    regions: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Write a record for each structure, and return totals with the `failures`. `shard` `i/n` takes every n-th."""
+    """Write a record for each structure, and return totals with the `failures`. `shard` `i/n` takes every n-th.
+
+    `regions`, such as `A:10-40=4096`, have sizes of their own.
+    """
     out, model, (index, count) = Path(out), load_tokenizer(tokenizer), _parse_shard(shard)
-    require_size(model, codes)
+    parsed = [*map(Region.parse, regions)]
+    for size in (codes, *(region.size for region in parsed)):
+        require_size(model, size)
+    if parsed and vqid:
+        raise UserError("vqid lines have no room for sizes. Leave out --vqid or --region.")
     found = Sources.find(sources, ignore=out)
     _require_other_file(out, found.files)
 
     def encode(item: Item) -> tuple[TokenRecord, dict[str, Any]]:
-        return _with_line(model.encode(item(), codes, search), vqid)
+        backbone = item()
+        return _with_line(model.encode(backbone, region_sizes(backbone.layout, codes, parsed), search), vqid)
 
     jobs = (partial(encode, item) for item in islice(found.items(), index, None, count))
     plan = {
@@ -55,6 +65,7 @@ def encode_files(
         "weights": model.weights,
         "codes": codes,
         "search": search,
+        "regions": list(regions),
         "shard": [index, count],
     }
     total = None if (known := found.count()) is None else len(range(index, known, count))
@@ -65,13 +76,18 @@ def convert_file(
     source: StrPath,
     out: StrPath,
     codes: int | None = None,
-    tokenizer: StrPath = DEFAULT_TOKENIZER,
+    tokenizer: StrPath | None = None,
     shard: str = "0/1",
     vqid: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """To a coarser size; or, without `codes`, only to another kind of file."""
-    source, out, model, (index, count) = Path(source), Path(out), load_tokenizer(tokenizer), _parse_shard(shard)
+    source, out, model, (index, count) = (
+        Path(source),
+        Path(out),
+        tokenizer_of(Path(source), tokenizer),
+        _parse_shard(shard),
+    )
     _require_other_file(out, [source])
     if codes is not None:
         require_size(model, codes)
@@ -91,25 +107,40 @@ def convert_file(
 def decode_file(
     source: StrPath,
     out: StrPath,
-    tokenizer: StrPath = DEFAULT_TOKENIZER,
+    tokenizer: StrPath | None = None,
     codes: int | None = None,
     format: str = "cif",
     shard: str = "0/1",
     force: bool = False,
+    mend: bool = False,
 ) -> dict[str, Any]:
     """To FoldToken's JSON Lines if `out` ends in `.jsonl`, and otherwise to a folder of structure files.
 
-    `codes` is the size of a bare list of integers. The whole file is checked before anything is written.
+    `codes` is the size of a bare list of integers. With `mend`, foldtoken4 replaces doubtful tokens also in records
+    that do not list their `unusual` ones. The whole file is checked before anything is written.
     """
-    source, out, model, (index, count) = Path(source), Path(out), load_tokenizer(tokenizer), _parse_shard(shard)
+    source, out, model, (index, count) = (
+        Path(source),
+        Path(out),
+        tokenizer_of(Path(source), tokenizer),
+        _parse_shard(shard),
+    )
     _require_other_file(out, [source])
     if format.lower() not in ("cif", "pdb"):
         raise UserError(f"The format {format!r} is neither cif nor pdb.")
     names = [record.layout.name for record in read_records(source, model, codes)]
     if not names:
         raise UserError(f"{source} holds no tokens.")
-    records = islice(read_records(source, model, codes, warn=False), index, None, count)
-    plan = {"source": files_signature([source]), "weights": model.weights, "codes": codes, "shard": [index, count]}
+    records: Iterator[TokenRecord] = islice(read_records(source, model, codes, warn=False), index, None, count)
+    if mend:
+        records = map(TokenRecord.open_to_doubt, records)
+    plan = {
+        "source": files_signature([source]),
+        "weights": model.weights,
+        "codes": codes,
+        "shard": [index, count],
+        "mend": mend,
+    }
     if out.suffix.lower() == ".jsonl":
         jobs = (partial(lambda record: (record, structure_line(model.decode(record))), record) for record in records)
         return _write_all(out, jobs, len(range(index, len(names), count)), plan, True, force)

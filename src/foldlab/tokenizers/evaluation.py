@@ -18,23 +18,28 @@ from foldlab.structure.residues import CA
 from foldlab.structure.superposition import rmsd
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, Tokenizer, load_tokenizer, require_size
+from foldlab.tokenizers.records import TokenRecord
 from foldlab.tokenizers.search import top_hit_accuracy
 from foldlab.tokenizers.sources import Sources
 
 NOISE = 0.1
 """In Å, the standard deviation along each axis."""
 WRONG_SHARE = 0.01
+SHORT = 256
 MAX_STRUCTURES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    tokens: np.ndarray
-    bits: float
+    record: TokenRecord
     rmsd: float
     tm_score: float
     survivors: int
     damaged_rmsd: float
+    composed_rmsds: tuple[float, float] | None
+    """Of the decoder's start, without and with wrong tokens."""
+    translation: tuple[int, float] | None
+    """Of tokens converted from the finest size: how many equal the direct ones, and their RMSD."""
 
 
 def evaluate_tokenizer(
@@ -46,13 +51,20 @@ def evaluate_tokenizer(
 ) -> dict[str, Any]:
     """A row for each size, by default all. With `labels`, also the accuracy of `search` among the structures."""
     model, failures = load_tokenizer(tokenizer), list[str]()
+    return evaluate_backbones(model, read_backbones(sources, failures), sizes, search, labels) | {"failures": failures}
+
+
+def evaluate_backbones(
+    model: Tokenizer,
+    backbones: Sequence[Backbone],
+    sizes: Sequence[int] = (),
+    search: bool = True,
+    labels: StrPath | None = None,
+) -> dict[str, Any]:
     for codes in sizes:
         require_size(model, codes)
-    backbones = list(islice(Sources.find(sources).backbones(failures), MAX_STRUCTURES + 1))
-    if not 0 < len(backbones) <= MAX_STRUCTURES:
-        raise UserError(
-            f"An evaluation takes from 1 to {MAX_STRUCTURES:,} readable structures. {''.join(failures[:1])}"
-        )
+    encoding = map_threads(partial(model.encode, codes=model.sizes[-1], search=search), backbones)
+    finest = list(progress(encoding, "Encoding", len(backbones)))
     stored_at = DEFAULT_CODES if DEFAULT_CODES in (sizes or model.sizes) else max(sizes or model.sizes)
     return {
         "tokenizer": model.name,
@@ -60,10 +72,26 @@ def evaluate_tokenizer(
         "search": search,
         "structures": len(backbones),
         "residues": sum(map(len, backbones)),
-        "top_hit": top_hit_accuracy(model, backbones, Path(labels), stored_at) if labels else None,
-        "sizes": [evaluate_size(model, backbones, codes, search) for codes in sizes or model.sizes],
-        "failures": failures,
+        "top_hit": top_hit_accuracy(model, backbones, Path(labels), stored_at, search) if labels else None,
+        "sizes": [evaluate_size(model, backbones, codes, search, finest) for codes in sizes or model.sizes],
+        "names": [backbone.layout.name for backbone in backbones],
+        "lengths": [*map(len, backbones)],
     }
+
+
+def read_backbones(sources: Sequence[StrPath], failures: list[str]) -> list[Backbone]:
+    backbones = list(islice(Sources.find(sources).backbones(failures), MAX_STRUCTURES + 1))
+    if not 0 < len(backbones) <= MAX_STRUCTURES:
+        raise UserError(
+            f"An evaluation takes from 1 to {MAX_STRUCTURES:,} readable structures. {''.join(failures[:1])}"
+        )
+    return backbones
+
+
+def usage(counts: np.ndarray) -> dict[str, float]:
+    """From how often each code occurs."""
+    shares = counts[counts > 0] / counts.sum()
+    return {"codes_used": len(shares) / len(counts), "perplexity": float(np.exp(-(shares * np.log(shares)).sum()))}
 
 
 def backbone_rmsd(model: Backbone, truth: Backbone) -> float:
@@ -72,28 +100,50 @@ def backbone_rmsd(model: Backbone, truth: Backbone) -> float:
     return rmsd(model.atoms[present], truth.atoms[present])
 
 
-def evaluate_size(model: Tokenizer, backbones: Sequence[Backbone], codes: int, search: bool = True) -> dict[str, Any]:
-    work = map_threads(partial(_try, model, codes, search), enumerate(backbones))
+def evaluate_size(
+    model: Tokenizer, backbones: Sequence[Backbone], codes: int, search: bool = True, finest: Sequence[TokenRecord] = ()
+) -> dict[str, Any]:
+    """`finest` are the backbones' records at a finer size, to be translated to this one."""
+    work = map_threads(
+        lambda index: _try(model, codes, search, index, backbones[index], finest[index] if finest else None),
+        range(len(backbones)),
+    )
     trials = list(progress(work, f"{codes} codes", len(backbones)))
-    counts = np.bincount(np.concatenate([trial.tokens for trial in trials]), minlength=codes)
-    shares, residues = counts[counts > 0] / counts.sum(), int(counts.sum())
+    counts, residues = (
+        np.bincount(np.concatenate([trial.record.tokens for trial in trials]), minlength=codes),
+        sum(map(len, backbones)),
+    )
     errors, scores = np.array([trial.rmsd for trial in trials]), np.array([trial.tm_score for trial in trials])
+    short = np.array([len(backbone) <= SHORT for backbone in backbones])
+    composed = np.array([trial.composed_rmsds for trial in trials if trial.composed_rmsds])
+    translations = np.array([trial.translation for trial in trials if trial.translation])
     return {
         "codes": codes,
-        "bits_per_residue": sum(trial.bits for trial in trials) / residues,
+        "bits_per_residue": sum(trial.record.bits for trial in trials) / residues,
         "rmsd": {"mean": errors.mean(), "best": errors.min(), "worst": errors.max()},
+        "rmsd_up_to_256_residues": errors[short].mean() if short.any() else None,
         "tm_score": {"mean": scores.mean(), "best": scores.max(), "worst": scores.min()},
         "worst_structure": backbones[int(errors.argmax())].layout.name,
-        "codes_used": len(shares) / codes,
-        "perplexity": float(np.exp(-(shares * np.log(shares)).sum())),
+        **usage(counts),
         "tokens_surviving_noise": sum(trial.survivors for trial in trials) / residues,
         "rmsd_with_wrong_tokens": float(np.mean([trial.damaged_rmsd for trial in trials])),
+        "composed": dict(zip(("rmsd", "rmsd_with_wrong_tokens"), composed.mean(0), strict=True))
+        if len(composed)
+        else None,
+        "translated": {
+            "from_codes": finest[0].codes,
+            "same_tokens": translations[:, 0].sum() / residues,
+            "rmsd": translations[:, 1].mean(),
+        }
+        if len(translations)
+        else None,
+        "rmsd_by_structure": errors.tolist(),
     }
 
 
-def _try(model: Tokenizer, codes: int, search: bool, numbered: tuple[int, Backbone]) -> _Trial:
-    generator, truth = np.random.default_rng(numbered[0]), numbered[1]
-    record = model.encode(truth, codes, search)
+def _try(model: Tokenizer, codes: int, search: bool, seed: int, truth: Backbone, finest: TokenRecord | None) -> _Trial:
+    generator = np.random.default_rng(seed)
+    record = finest if finest and finest.codes == codes else model.encode(truth, codes, search)
     decoded = model.decode(record)
     shaken = model.encode(
         replace(truth, atoms=truth.atoms + generator.normal(0, NOISE, truth.atoms.shape)), codes, search
@@ -102,11 +152,19 @@ def _try(model: Tokenizer, codes: int, search: bool, numbered: tuple[int, Backbo
     wrong = generator.choice(len(truth), int(WRONG_SHARE * len(truth) + generator.random()), replace=False)
     tokens = record.tokens.copy()
     tokens[wrong] = (tokens[wrong] + generator.integers(1, codes, len(wrong))) % codes
+    damaged, translation = replace(record, tokens=tokens), None
+    if finest and finest.codes > codes:
+        translated = model.convert(finest, codes)
+        translation = int((translated.tokens == record.tokens).sum()), backbone_rmsd(model.decode(translated), truth)
+    start, damaged_start = model.composed(record), model.composed(damaged)
     return _Trial(
-        tokens=record.tokens,
-        bits=record.bits,
+        record=record,
         rmsd=backbone_rmsd(decoded, truth),
         tm_score=tm_score(decoded.atoms[:, CA], truth.atoms[:, CA], len(truth)),
         survivors=int((shaken.tokens == record.tokens).sum()),
-        damaged_rmsd=backbone_rmsd(model.decode(replace(record, tokens=tokens)), truth),
+        damaged_rmsd=backbone_rmsd(model.decode(damaged), truth),
+        composed_rmsds=(backbone_rmsd(start, truth), backbone_rmsd(damaged_start, truth))
+        if start and damaged_start
+        else None,
+        translation=translation,
     )

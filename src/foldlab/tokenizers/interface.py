@@ -8,9 +8,11 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.records import TokenRecord
-from foldlab.tokenizers.steps.tokenizer import SHIPPED, TOKENIZER, StepTokenizer
+from foldlab.tokenizers.records import Description, TokenRecord
+from foldlab.tokenizers.steps.tokenizer import SHIPPED, StepTokenizer
+from foldlab.tokenizers.training_set import TOKENIZER
 
+NAMES = ("steps", "foldtoken4")
 DEFAULT_TOKENIZER, DEFAULT_CODES = "steps", 256
 
 
@@ -21,30 +23,44 @@ class Tokenizer(Protocol):
     weights: str
     sizes: tuple[int, ...]
 
-    def encode(self, backbone: Backbone, codes: int, search: bool = True) -> TokenRecord:
-        """Without `search`, each residue takes the code that suits it alone."""
+    def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
+        """`codes` is a size, or one for each residue. Without `search`, each takes the code that suits it alone."""
 
     def decode(self, record: TokenRecord) -> Backbone: ...
+
+    def composed(self, record: TokenRecord) -> Backbone | None:
+        """The codes' steps end to end, if a network starts from them."""
 
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """To a coarser size, from the tokens alone."""
 
-    def letters(self, backbone: Backbone) -> np.ndarray:
-        """(L,) coarse and stable tokens, for aligning one structure with another."""
+    def code_vectors(self, size: int) -> np.ndarray:
+        """(size, D) of unit length, in a space that all sizes share."""
+
+    def describe(self, backbone: Backbone) -> Description:
+        """For aligning one structure with another."""
 
     def letter_scores(self) -> np.ndarray:
-        """A substitution matrix of whole numbers for `letters`."""
+        """A substitution matrix of whole numbers for the description's letters."""
 
 
 def load_tokenizer(name_or_folder: StrPath = DEFAULT_TOKENIZER) -> Tokenizer:
-    """`steps`, or a folder written by `foldlab tokens train`."""
-    if isinstance(name_or_folder, str) and name_or_folder.lower() == StepTokenizer.name:
-        return StepTokenizer(SHIPPED)
-    if not Path(name_or_folder).is_dir():
+    """`steps`, `foldtoken4`, or a folder written by `foldlab tokens train`."""
+    if isinstance(name_or_folder, str) and name_or_folder.lower() in NAMES:
+        name, file = name_or_folder.lower(), None
+    elif Path(name_or_folder).is_dir():
+        summary = TOKENIZER.read(Path(name_or_folder))
+        name, file = summary["tokenizer"], Path(name_or_folder) / summary["file"]
+    else:
         raise UserError(
-            f"There is no tokenizer {str(name_or_folder)!r}. Give `steps`, or a folder from `foldlab tokens train`."
+            f"There is no tokenizer {str(name_or_folder)!r}. "
+            "Give steps, foldtoken4, or a folder from `foldlab tokens train`."
         )
-    return StepTokenizer(Path(name_or_folder) / TOKENIZER.read(Path(name_or_folder))["file"])
+    if name == StepTokenizer.name:
+        return StepTokenizer(file or SHIPPED)
+    from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer  # Only this one needs torch.
+
+    return FoldTokenizer.load(file) if file else FoldTokenizer.load()
 
 
 def require_size(tokenizer: Tokenizer, codes: int) -> None:

@@ -1,8 +1,8 @@
 """One structure's tokens, and their stored form."""
 
 import math
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -12,7 +12,8 @@ from foldlab.base.settings import Settings
 from foldlab.tokenizers.backbone import MAX_RESIDUES, Layout
 
 FORMAT_VERSION = 1
-PLACEMENT_BITS = 6 * 32
+PLACEMENT_BITS, SIZE_BITS = 6 * 32, 3
+_Place = Annotated[int, Field(ge=0, lt=2**31)]
 _Count = Annotated[int, Field(ge=1)]
 _Placement = Annotated[list[Annotated[float, Field(gt=-1e7, lt=1e7)]], Field(min_length=6, max_length=6)]
 
@@ -24,15 +25,51 @@ class TokenRecord:
     weights: str
     """Names the weights that made the tokens; no others can decode them."""
     codes: int
+    """The size; where residues differ, the largest."""
     tokens: np.ndarray
-    """(L,) integers below `codes`."""
+    """(L,) integers, each below its residue's size."""
     placements: np.ndarray
-    """(segments, 6) float32: where each segment starts, as a rotation vector and a position in Å."""
+    """(segments, 6) float32: where each segment starts, as a rotation vector and a position in Å. Or (0, 6)."""
+    searched: bool = True
+    """Whether a search chose the tokens, so that later ones make up for the errors of earlier ones."""
+    sizes: np.ndarray | None = None
+    """(L,) where residues differ in size."""
+    unusual: np.ndarray | None = None
+    """The places of right tokens that a decoder would take for wrong ones. Without this list it trusts them all."""
+
+    @property
+    def residue_sizes(self) -> np.ndarray:
+        return np.full(len(self.tokens), self.codes) if self.sizes is None else self.sizes
 
     @property
     def bits(self) -> float:
-        """Of all the geometry: tokens and placements."""
-        return len(self.tokens) * math.log2(self.codes) + len(self.placements) * PLACEMENT_BITS
+        """Of all the geometry: tokens, placements, unusual places, and each change of size."""
+        sizes, place = self.residue_sizes, math.log2(len(self.tokens))
+        listed = (0 if self.unusual is None else len(self.unusual)) * place + np.count_nonzero(np.diff(sizes)) * (
+            place + SIZE_BITS
+        )
+        return float(np.log2(sizes).sum() + len(self.placements) * PLACEMENT_BITS + listed)
+
+    def with_sizes(self, sizes: np.ndarray) -> Self:
+        return replace(self, codes=int(sizes.max()), sizes=sizes if np.ptp(sizes) else None)
+
+    def open_to_doubt(self) -> Self:
+        return self if self.unusual is not None else replace(self, unusual=np.zeros(0, np.int64))
+
+    def require_made_by(self, weights: str, sizes: tuple[int, ...]) -> None:
+        if self.weights != weights:
+            raise UserError(
+                f"{self.layout.name} was encoded with the weights {self.weights}, and these are {weights}. "
+                "Pass --tokenizer with the one that made it."
+            )
+        own = self.codes if self.sizes is None else self.sizes
+        if not set(np.ravel(own).tolist()) <= set(sizes) or self.tokens.min() < 0 or (self.tokens >= own).any():
+            raise UserError(f"{self.layout.name} has a token out of range, or a size that these weights lack.")
+
+    def required_placements(self) -> np.ndarray:
+        if not len(self.placements):
+            raise UserError(f"{self.layout.name} has empty placements. Mend them, or keep only name and tokens.")
+        return self.placements
 
     def to_stored(self) -> dict[str, Any]:
         named = {"name": self.layout.name, "tokenizer": self.tokenizer, "weights": self.weights, "codes": self.codes}
@@ -40,7 +77,8 @@ class TokenRecord:
         placements = self.placements.astype(str).astype(float).tolist()
         return (
             named
-            | {"tokens": self.tokens.tolist(), "placements": placements}
+            | {"tokens": self.tokens.tolist(), "placements": placements, "searched": self.searched}
+            | {name: values.tolist() for name in ("sizes", "unusual") if (values := getattr(self, name)) is not None}
             | vars(self.layout)
             | {"format_version": FORMAT_VERSION}
         )
@@ -58,7 +96,13 @@ class TokenRecord:
         size, plain = len(stored.tokens), Layout.of_unknown_chain(stored.name, len(stored.tokens))
         given = {field.name: value for field in fields(Layout) if (value := getattr(stored, field.name)) is not None}
         layout = Layout(**vars(plain) | given)
-        placements = np.array([[0.0] * 6] if stored.placements is None else stored.placements, np.float32)
+        placements = np.array([[0.0] * 6] if stored.placements is None else stored.placements, np.float32).reshape(
+            -1, 6
+        )
+        tokens = np.array(stored.tokens)
+        sizes, unusual = (
+            None if values is None else np.array(values, np.int64) for values in (stored.sizes, stored.unusual)
+        )
         checks = {
             "sequence": len(layout.sequence) == size,
             "numbers": len(layout.numbers) == size,
@@ -66,13 +110,35 @@ class TokenRecord:
             "chain_lengths": sum(layout.chain_lengths) == size
             and len(layout.chain_lengths) == len(set(layout.chain_names)) == len(layout.chain_names),
             "segment_lengths": sum(layout.segment_lengths) == size,
-            "placements": len(placements) == len(layout.segment_lengths),
+            "placements": len(placements) in (0, len(layout.segment_lengths)),
+            "sizes": sizes is None or (len(sizes) == size and sizes.max() == stored.codes and (tokens < sizes).all()),
+            "unusual": unusual is None or (unusual < size).all(),
         }
         if misfits := [name for name, fits in checks.items() if not fits]:
             raise UserError(
                 f"{source}: {misfits[0]} does not fit its {size} tokens. Mend it, or keep only name and tokens."
             )
-        return cls(layout, stored.tokenizer, stored.weights, stored.codes, np.array(stored.tokens), placements)
+        return cls(
+            layout, stored.tokenizer, stored.weights, stored.codes, tokens, placements, stored.searched, sizes, unusual
+        )
+
+
+def residue_sizes(codes: int | np.ndarray, length: int, known: tuple[int, ...]) -> np.ndarray:
+    """(L,) from one size, or from one for each residue."""
+    if np.shape(codes) not in ((), (length,)):
+        raise UserError(f"Give one size, or one for each of the {length} residues, not {np.size(codes)}.")
+    if unknown := set(np.ravel(codes).tolist()).difference(known):
+        raise UserError(f"There is no size of {min(unknown)} codes. Choose from {', '.join(map(str, known))}.")
+    return np.full(length, codes, np.int64)
+
+
+class Description(NamedTuple):
+    """What a structure is searched by."""
+
+    letters: np.ndarray
+    """(L,) coarse and stable tokens."""
+    traits: np.ndarray | None
+    """(L, D) float32 unit vectors, if the tokenizer has them, for a finer alignment of the best hits."""
 
 
 class _Stored(Settings):
@@ -87,6 +153,9 @@ class _Stored(Settings):
     codes: int
     tokens: list[int] = Field(min_length=1, max_length=MAX_RESIDUES, fail_fast=True)
     placements: list[_Placement] | None = None
+    searched: bool = True
+    sizes: list[_Place] | None = None
+    unusual: list[_Place] | None = None
     sequence: Annotated[str, Field(pattern="^[A-Za-z]*$")] | None = None
     chain_names: list[str] | None = None
     chain_lengths: list[_Count] | None = None

@@ -7,10 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import atomic, read_json, read_lines, read_text, split_name
+from foldlab.base.files import StrPath, atomic, read_json, read_lines, read_text, split_name
 from foldlab.base.progress import log
 from foldlab.base.workers import batches
-from foldlab.tokenizers.interface import DEFAULT_CODES, Tokenizer, require_size
+from foldlab.tokenizers.interface import (
+    DEFAULT_CODES,
+    DEFAULT_TOKENIZER,
+    NAMES,
+    Tokenizer,
+    load_tokenizer,
+    require_size,
+)
 from foldlab.tokenizers.records import TokenRecord
 
 _RECORDS_PER_GROUP = 1024
@@ -19,6 +26,15 @@ _RECORDS_PER_GROUP = 1024
 def require_token_path(path: Path, allowed: tuple[str, ...] = (".jsonl", ".parquet")) -> None:
     if path.suffix.lower() not in allowed or path.is_dir():
         raise UserError(f"{path} must be a file whose name ends in {' or '.join(allowed)}.")
+
+
+def tokenizer_of(path: Path, given: StrPath | None) -> Tokenizer:
+    """The given one, or else the built-in one that the file's first record names."""
+    if given is None:
+        first = next((values for _, values in _stored_values(path)), None)
+        named = first.get("tokenizer") if isinstance(first, dict) else None
+        given = named if isinstance(named, str) and named in NAMES else DEFAULT_TOKENIZER
+    return load_tokenizer(given)
 
 
 def read_records(
@@ -44,7 +60,8 @@ def read_records(
             )
         if codes not in (None, record.codes):
             raise UserError(f"{place} has {record.codes} codes, not {codes}. Leave out --codes.")
-        require_size(tokenizer, record.codes)
+        for size in [record.codes] if record.sizes is None else set(record.sizes.tolist()):
+            require_size(tokenizer, size)
         yield record
 
 
@@ -114,7 +131,13 @@ def _write_parquet(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
     text, counts = pa.string(), pa.list_(pa.int32())
     columns = {"name": text, "tokenizer": text, "weights": text, "codes": pa.int32(), "tokens": counts}
-    columns |= {"placements": pa.list_(pa.list_(pa.float32())), "sequence": text, "chain_names": pa.list_(text)}
+    columns |= {
+        "placements": pa.list_(pa.list_(pa.float32())),
+        "searched": pa.bool_(),
+        "sizes": counts,
+        "unusual": counts,
+    }
+    columns |= {"sequence": text, "chain_names": pa.list_(text)}
     columns |= {"chain_lengths": counts, "segment_lengths": counts, "numbers": counts, "insertion_codes": text}
     schema = pa.schema(columns | {"uncoded": pa.list_(text), "format_version": pa.int32()})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:

@@ -9,9 +9,7 @@ from foldlab.base.vectors import LANES
 from foldlab.base.workers import chunks, map_threads
 from foldlab.tokenizers.steps.codebook import Codebook, nearest
 from foldlab.tokenizers.steps.decoding import CONTEXT, REACH, contexts, seen_from
-
-Segment = tuple[np.ndarray, np.ndarray]
-"""A start frame, and (n, 12) units."""
+from foldlab.tokenizers.steps.units import Segment
 
 SHAPES = 8
 FITTING_WIDTH = 12

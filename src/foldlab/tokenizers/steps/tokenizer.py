@@ -9,18 +9,16 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from foldlab.base.errors import UserError
-from foldlab.base.folders import FolderFormat
 from foldlab.data.example import Arrays, content_hash
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.records import TokenRecord
+from foldlab.tokenizers.records import Description, TokenRecord, residue_sizes
 from foldlab.tokenizers.steps.codebook import Codebook, nearest
 from foldlab.tokenizers.steps.letters import substitution_scores
 from foldlab.tokenizers.steps.units import from_placement, start_frame, to_atoms, to_placement, to_units, true_steps
 
 SHIPPED = Path(__file__).with_name("steps-1.safetensors")
 """Token files name these weights, so they never change. Retrained ones get a new file beside them."""
-WEIGHTS_FILE = "weights.safetensors"
-TOKENIZER = FolderFormat("tokenizer", 1, "tokenizer.json", (WEIGHTS_FILE, "sizes"))
+_ONE_SIZE = "steps has one size for all residues. Use --tokenizer foldtoken4 to mix sizes."
 _PARTS = ("codes", "shapes", "filters")
 
 
@@ -49,11 +47,17 @@ class StepTokenizer:
         self.sizes = tuple(sorted(len(array) for name, array in decoding.items() if name.startswith("codes")))
         self._codebooks = {size: read_codebook(decoding, size) for size in self.sizes}
 
-    def encode(self, backbone: Backbone, codes: int, search: bool = True) -> TokenRecord:
-        return self._record(backbone.layout, codes, segments_of(backbone), search)
+    def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
+        sizes = residue_sizes(codes, len(backbone), self.sizes)
+        if np.ptp(sizes):
+            raise UserError(_ONE_SIZE)
+        return self._record(backbone.layout, int(sizes[0]), segments_of(backbone), search)
 
     def decode(self, record: TokenRecord) -> Backbone:
         return Backbone(record.layout, np.concatenate([to_atoms(*segment) for segment in self._decoded(record)]))
+
+    def composed(self, record: TokenRecord) -> None:
+        """Its decoder only smooths the composed steps, so there is no start to compare with."""
 
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """Decode and encode again: a table from fine codes to coarse ones would lose the search's corrections."""
@@ -69,6 +73,18 @@ class StepTokenizer:
             np.concatenate([true_steps(*segment) for segment in segments_of(backbone)]), self._arrays["letters"]
         )
 
+    def describe(self, backbone: Backbone) -> Description:
+        return Description(self.letters(backbone), None)
+
+    def code_steps(self, size: int) -> np.ndarray:
+        """(size, 12) float32."""
+        return self._codebooks[size].codes
+
+    def code_vectors(self, size: int) -> np.ndarray:
+        """The steps, about the mean of the coarsest."""
+        centred = self.code_steps(size) - self.code_steps(self.sizes[0]).mean(0)
+        return centred / np.linalg.norm(centred, axis=-1, keepdims=True)
+
     def letter_scores(self) -> np.ndarray:
         return substitution_scores(self._arrays["letters"], self._arrays["letter_shares"])
 
@@ -80,18 +96,14 @@ class StepTokenizer:
             tokens.append(codebook.encode(start, units) if search else codebook.nearest(start, units))
             placements.append(to_placement(start))
         return TokenRecord(
-            layout, self.name, self.weights, codes, np.concatenate(tokens), np.array(placements, np.float32)
+            layout, self.name, self.weights, codes, np.concatenate(tokens), np.array(placements, np.float32), search
         )
 
     def _decoded(self, record: TokenRecord) -> list[tuple[np.ndarray, np.ndarray]]:
-        if record.weights != self.weights:
-            raise UserError(
-                f"{record.layout.name} was encoded with the weights {record.weights}, and these are {self.weights}. "
-                "Pass --tokenizer with the one that made it."
-            )
-        if record.codes not in self.sizes or not 0 <= record.tokens.min() <= record.tokens.max() < record.codes:
-            raise UserError(f"{record.layout.name} has a token out of range, or a size that these weights lack.")
-        codebook, starts = self._codebooks[record.codes], map(from_placement, record.placements)
+        record.require_made_by(self.weights, self.sizes)
+        if record.sizes is not None:
+            raise UserError(_ONE_SIZE)
+        codebook, starts = self._codebooks[record.codes], map(from_placement, record.required_placements())
         return [
             (start, codebook.decode(start, record.tokens[part]))
             for start, part in zip(starts, record.layout.segments, strict=True)

@@ -1,6 +1,5 @@
 """`foldlab tokens train`: new weights for `steps`."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,16 @@ from foldlab.data.example import Arrays
 from foldlab.structure.superposition import rmsd
 from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.steps.codebook import Codebook
-from foldlab.tokenizers.steps.fitting import SHAPES, Segment, cluster_steps, doubled, fit_codes, fit_smoothing, sample
+from foldlab.tokenizers.steps.fitting import SHAPES, cluster_steps, doubled, fit_codes, fit_smoothing, sample
 from foldlab.tokenizers.steps.letters import choose_letters
 from foldlab.tokenizers.steps.tokenizer import (
-    TOKENIZER,
-    WEIGHTS_FILE,
     StepTokenizer,
     codebook_arrays,
     read_codebook,
     segments_of,
 )
-from foldlab.tokenizers.steps.units import to_atoms, true_steps
+from foldlab.tokenizers.steps.units import Segment, to_atoms, true_steps
+from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
 
 SIZES = tuple(2**bits for bits in range(5, 13))
 ROUNDS = 40
@@ -50,7 +48,11 @@ def train_steps(
     with TOKENIZER.claim(
         out, {"sources": found.signature(), "max_codes": max_codes, "rounds": rounds, "seed": seed}, force
     ):
-        training, held_out, failures = _read(found)
+        data = TrainingSet.read(found, HELD_OUT_SHARE, MAX_RESIDUES)
+        training, held_out = (
+            [segment for backbone in part for segment in segments_of(backbone)]
+            for part in (data.training, data.held_out)
+        )
         residues = sum(len(units) for _, units in training)
         if residues < MIN_RESIDUES_PER_CODE * max_codes:
             raise UserError(
@@ -80,23 +82,8 @@ def train_steps(
             "weights": StepTokenizer(out / WEIGHTS_FILE).weights,
         }
         return TOKENIZER.finish(
-            out, summary | {"residues": residues, "seed": seed, "held_out_rmsd": errors, "failures": failures}
+            out, summary | {"residues": residues, "seed": seed, "held_out_rmsd": errors, "failures": data.failures}
         )
-
-
-def _read(sources: Sources) -> tuple[list[Segment], list[Segment], list[str]]:
-    training: list[Segment] = []
-    held_out: list[Segment] = []
-    failures: list[str] = []
-    residues = 0
-    for backbone in sources.backbones(failures):
-        draw = int.from_bytes(hashlib.sha256(backbone.layout.name.encode()).digest()[:4]) / 2**32
-        (held_out if draw < HELD_OUT_SHARE else training).extend(segments_of(backbone))
-        if (residues := residues + len(backbone)) > MAX_RESIDUES:
-            raise UserError(
-                f"The sources hold more than {MAX_RESIDUES:,} residues, the limit. More would not help: give a sample."
-            )
-    return training, held_out, failures
 
 
 def _fit(

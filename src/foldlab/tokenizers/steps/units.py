@@ -12,6 +12,8 @@ _START_GRID = 16.0
 """Steps to an Å, and about as many to a radian."""
 
 Vector = tuple[float, float, float]
+Segment = tuple[np.ndarray, np.ndarray]
+"""A start frame, and (n, 12) units."""
 
 
 @kernel

@@ -1,0 +1,126 @@
+"""Time both profiles of foldtoken4 beside the authors' FoldToken4, on one core and the same residues.
+
+Usage: python benchmarks/foldtoken_speed.py FOLDTOKEN_CHECKOUT BACKBONES.jsonl [--lengths 128 512 1024]
+
+The checkout is FoldToken_open, and its own requirements must be importable. It has no weights for this, so both
+full-size networks have random ones; `compact` has the shipped weights. Encoding and decoding are at 256 codes. Training
+is one crop's forward and backward pass and an optimizer step. The sides take turns, and each time is the best of three.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+
+from foldlab.tokenizers.foldtoken.examples import Examples
+from foldlab.tokenizers.foldtoken.network import build_network
+from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
+from foldlab.tokenizers.foldtoken.training import build_task, load_profile
+from foldlab.tokenizers.foldtoken.weights import frozen
+from foldlab.tokenizers.sources import Sources
+from foldlab.training.devices import pick_device
+from foldlab.training.samples import Sample
+
+BITS, REPEATS = 8, 3
+
+
+def our_work(name, backbone):
+    length = len(backbone)
+    profile = load_profile(name, [f"training.min_crop={length}", f"training.max_crop={length}"])
+    network = build_network(profile.model)
+    if name == "compact":
+        tokenizer = FoldTokenizer.load()
+        network.load_state_dict(tokenizer.network.state_dict(), strict=False)
+    else:
+        tokenizer = FoldTokenizer(frozen(network), np.zeros(0))
+    # As its own relative, so that the step has a second structure to encode, as most do.
+    relatives = np.stack([np.zeros(length), np.zeros(length), np.arange(length), np.arange(length)]).astype(np.int32)
+    task = build_task(network, Examples([backbone], profile, relatives), 1000, torch.device("cpu"))
+    record, plain = (tokenizer.encode(backbone, 2**BITS, search) for search in (True, False))
+
+    def train():
+        task.optimizer.zero_grad()
+        task.compute(task.load([Sample(0, 0)]), 0)["loss"].backward()
+        task.optimizer.step()
+
+    work = {"encode": lambda: tokenizer.encode(backbone, 2**BITS), "decode": lambda: tokenizer.decode(record)}
+    if name == "compact":
+        work["encode without search"] = lambda: tokenizer.encode(backbone, 2**BITS, search=False)
+        work["decode without search"] = lambda: tokenizer.decode(plain)
+    return work | {"train": train}
+
+
+def peer_work(backbone):
+    from src.models.FoldToken4 import PiFold_Model
+    from src.modules.pifold_module_sae import GeoFeaturizer
+    from torch_cluster import knn_graph
+
+    sizes = {"hidden_dim": 128, "k_neighbors": 30, "dec_topk": 30, "enc_layers": 8, "dec_layers": 8}
+    model = PiFold_Model(SimpleNamespace(vq_space=12, levels=range(5, 13), condition_layer=6, **sizes))
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
+    atoms, zeros = torch.tensor(backbone.atoms).float(), torch.zeros(len(backbone), dtype=torch.long)
+
+    def inputs():
+        edges = knn_graph(atoms[:, 1], k=30, batch=zeros, loop=True, flow="target_to_source")
+        nodes, features, _, poses, owners, all_edges, chains = GeoFeaturizer.from_X_to_features(
+            atoms, edges, zeros, zeros, virtual_frame_num=3
+        )
+        graph = {"V": nodes, "E": features, "T_ts": poses, "batch_id_extend": owners, "edge_idx_extend": all_edges}
+        return {"X_true": atoms, "chain_encoding": chains, "edge_idx": edges, "batch_id": zeros, **graph}
+
+    @torch.no_grad()
+    def encode():
+        return model.eval().encoding(**inputs(), temp=1e-8, mode="eval", level=BITS)[1]
+
+    tokens, chains = encode(), inputs()["chain_encoding"]
+
+    @torch.no_grad()
+    def decode():
+        states = model.eval().vq.embed_id(tokens, BITS)
+        model.decoder_struct.infer_X(torch.rand_like(atoms), states, zeros, chains, 30, virtual_frame_num=3)
+
+    def train():
+        optimizer.zero_grad()
+        _, layers, similarity, *_ = model.train()(**inputs(), X_t=torch.rand_like(atoms), temp=1.0, vqshortcut=True)
+        (model.compute_loss(layers, atoms, zeros)["loss"] + similarity).backward()
+        optimizer.step()
+
+    return {"encode": encode, "decode": decode, "train": train}
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("backbones", type=Path)
+    parser.add_argument("--lengths", nargs="+", type=int, default=[512])
+    parser.add_argument("--profiles", nargs="+", default=["paper", "compact"])
+    options = parser.parse_args()
+    sys.path.append(str(options.checkout / "foldtoken"))
+    torch.set_num_threads(1)
+    pick_device("cpu")
+    print("| Residues | Profile | Task | Ours, s | Authors', s | Speed ratio |\n" + "|---" * 6 + "|")
+    for length in options.lengths:
+        backbones = Sources.find([options.backbones]).backbones([])
+        backbone = next(one for one in backbones if len(one) >= length).cropped(0, length)
+        sides = {name: our_work(name, backbone) for name in options.profiles} | {"peer": peer_work(backbone)}
+        work = {(side, task): run for side, tasks in sides.items() for task, run in tasks.items()}
+        rounds = [[seconds(run) for run in work.values()] for _ in range(REPEATS)]
+        best = dict(zip(work, np.min(rounds, 0), strict=True))
+        for (side, task), ours in best.items():
+            if side != "peer":
+                peer = best["peer", task.split()[0]]
+                print(f"| {length} | {side} | {task} | {ours:.3f} | {peer:.2f} | {peer / ours:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""A profile: the network's shape, and how it is trained. The defaults are the paper's."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from foldlab.base.settings import Settings
+
+PROFILES = Path(__file__).with_name("profiles")
+
+
+class Architecture(Settings):
+    width: int = Field(default=128, ge=4)
+    edge_width: int = Field(default=128, ge=4)
+    heads: int = Field(default=4, ge=1)
+    points: int = Field(default=32, ge=1)
+    """That a BlockGAT layer draws from each node and edge."""
+    depth: int = Field(default=3, ge=2)
+    """Linear maps in each of a layer's perceptrons."""
+    radial_bases: int = Field(default=16, ge=2)
+    neighbours: int = Field(default=30, ge=2, le=64)
+    encoder_layers: int = Field(default=8, ge=1)
+    decoder_layers: int = Field(default=8, ge=1)
+    contact_bases: int = Field(default=0, ge=0)
+    """Finer radial bases, for the four distances that tell most about a contact."""
+    adapter_width: int = Field(default=1024, ge=1)
+    adapter_depth: int = Field(default=6, ge=2)
+    start: Literal["nothing", "steps"] = "nothing"
+    """With `steps`, each code has a step, and the decoder refines the chain that they compose."""
+    window_width: int = Field(default=128, ge=4)
+    """Of the layers that read steps along the chain."""
+    search_penalty: float = Field(default=0, ge=0)
+    """In Å², what the beam search pays for each unit of cosine by which a code falls short of the encoder's choice."""
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.edge_width % self.heads:
+            raise ValueError("edge_width must be a multiple of heads")
+        return self
+
+
+class Training(Settings):
+    epochs: float = Field(default=60, gt=0)
+    batch_size: int = Field(default=8, ge=1)
+    micro_batch_size: int = Field(default=1, ge=1)
+    min_crop: int = Field(default=5, ge=2)
+    max_crop: int = Field(default=1024, ge=2, le=4096)
+    held_out_share: float = Field(default=0.05, ge=0, lt=1)
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    lr: float = Field(default=1e-3, gt=0)
+    weight_decay: float = Field(default=0, ge=0)
+    clip_norm: float = Field(default=1, ge=0)
+    temperatures: list[tuple[float, float]] = Field(
+        default=[(0.1, 1.0), (0.05, 0.05), (0.02, 0.01), (0, 0.001)], min_length=1
+    )
+    """Equation 13: the first temperature whose threshold the smoothed loss exceeds."""
+    diversity_weight: float = Field(default=0.01, ge=0)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.min_crop > self.max_crop:
+            raise ValueError("min_crop must not exceed max_crop")
+        if not all(0 < temperature <= 1 for _, temperature in self.temperatures):
+            raise ValueError("a temperature must be above 0 and at most 1")
+        return self
+
+
+class Profile(Settings):
+    model: Architecture = Architecture()
+    training: Training = Training()

@@ -1,0 +1,154 @@
+"""The tokenizer `foldtoken4`."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foldlab.base.errors import UserError
+from foldlab.data.example import content_hash
+from foldlab.structure.residues import CA
+from foldlab.tokenizers.backbone import Backbone, Layout
+from foldlab.tokenizers.foldtoken.inputs import Inputs
+from foldlab.tokenizers.foldtoken.network import DOUBT_LIMIT, Encoding, FoldToken, StepFoldToken
+from foldlab.tokenizers.foldtoken.packing import Packing
+from foldlab.tokenizers.foldtoken.quantizer import SIZES, choose, codes_of, first_code
+from foldlab.tokenizers.foldtoken.step_codes import CodeSearch, compose
+from foldlab.tokenizers.foldtoken.weights import SHIPPED, load_network
+from foldlab.tokenizers.inspection import transitions
+from foldlab.tokenizers.records import Description, TokenRecord, residue_sizes
+from foldlab.tokenizers.steps.codebook import BEAM_WIDTH, nearest
+from foldlab.tokenizers.steps.units import from_placement, to_placement
+
+MAX_RESIDUES = 50_000
+DOUBT_MARGIN = 0.5
+"""In log-odds. A right token this near to being doubted is vouched for too, since a wrong neighbour may tip it."""
+LETTER_SCALE, LETTER_OFFSET = 14.0, 0.15
+
+
+class FoldTokenizer:
+    """It runs on the CPU, one structure at a time."""
+
+    name = "foldtoken4"
+    sizes: tuple[int, ...] = SIZES
+
+    def __init__(self, network: FoldToken, letters: np.ndarray) -> None:
+        self.network, self._letters = network, letters
+        self.weights = (
+            f"{self.name}-{content_hash({name: value.numpy() for name, value in network.state_dict().items()})[:12]}"
+        )
+
+    @classmethod
+    def load(cls, path: Path = SHIPPED) -> Self:
+        return cls(*load_network(path))
+
+    @torch.no_grad()
+    def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
+        """A network that starts from no structure has nothing to search with, and stores no placements."""
+        network, sizes = self.network, torch.from_numpy(residue_sizes(codes, len(backbone), self.sizes))
+        inputs, packing, encoding = self._encoded(backbone)
+        searched = search and isinstance(network, StepFoldToken)
+        if searched:
+            chosen = self._search.codes(
+                inputs.segments, encoding.embeddings * network.size.search_penalty, sizes, BEAM_WIDTH
+            )
+        else:
+            chosen = choose(encoding.embeddings, network.table, sizes)
+        tokens, nowhere = (chosen - first_code(sizes)).numpy(), np.zeros((0, 6), np.float32)
+        record = TokenRecord(backbone.layout, self.name, self.weights, 0, tokens, nowhere, searched).with_sizes(
+            sizes.numpy()
+        )
+        if not isinstance(network, StepFoldToken):
+            return record
+        doubts = network.read(chosen, sizes, torch.full(sizes.shape, searched), packing).doubt
+        placements = np.array([to_placement(start) for start, _ in inputs.segments], np.float32)
+        return replace(
+            record, placements=placements, unusual=np.flatnonzero(doubts.numpy() > DOUBT_LIMIT - DOUBT_MARGIN)
+        )
+
+    @torch.no_grad()
+    def decode(self, record: TokenRecord) -> Backbone:
+        network, (codes, sizes, packing) = self.network, self._unpacked(record)
+        state = network.from_code(network.table[codes])
+        if not isinstance(network, StepFoldToken):
+            return Backbone(record.layout, network.decode(state, packing).layers[-1].double().numpy())
+        searched, replaced = torch.full(sizes.shape, record.searched), torch.zeros(sizes.shape, dtype=torch.bool)
+        reading = network.read(codes, sizes, searched, packing)
+        if record.unusual is not None:
+            replaced = (reading.doubt > DOUBT_LIMIT).index_fill(0, torch.from_numpy(record.unusual), False)
+        atoms = self._composed(record, network.mended_steps(reading, codes, searched, replaced))
+        centre = atoms[:, CA].mean(0)
+        decoding = network.refine(
+            state, packing, torch.from_numpy(atoms - centre).float(), reading, sizes, searched, replaced
+        )
+        return Backbone(record.layout, decoding.layers[-1].numpy() + centre)
+
+    def composed(self, record: TokenRecord) -> Backbone | None:
+        if not isinstance(self.network, StepFoldToken):
+            return None
+        return Backbone(record.layout, self._composed(record, self.network.steps[self._unpacked(record)[0]]))
+
+    def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
+        """By Equation 7's tables, with no network. Searched tokens lean on each other, so they are encoded anew."""
+        own = self._unpacked(record)[1].numpy()
+        sizes = np.minimum(own, codes)
+        if (sizes == own).all():
+            return record
+        if record.searched and isinstance(self.network, StepFoldToken):
+            return self.encode(self.decode(record), sizes)
+        tokens = record.tokens.copy()
+        for size in np.unique(own[own > codes]).tolist():
+            tokens[own == size] = self._transitions[size, codes][tokens[own == size]]
+        return replace(record, tokens=tokens, unusual=None).with_sizes(sizes)
+
+    def code_vectors(self, size: int) -> np.ndarray:
+        return self.network.table[codes_of(size)].numpy()
+
+    @torch.no_grad()
+    def describe(self, backbone: Backbone) -> Description:
+        traits = self.embed(backbone).traits.numpy()
+        return Description(nearest(traits, self._letters), traits)
+
+    def letter_scores(self) -> np.ndarray:
+        """A letter is the mean of its residues' traits, so two letters' product is their residues' mean cosine."""
+        return np.rint(LETTER_SCALE * (self._letters @ self._letters.T - LETTER_OFFSET)).astype(int)
+
+    @torch.no_grad()
+    def embed(self, backbone: Backbone) -> Encoding:
+        """The encoder's output before any code is chosen."""
+        return self._encoded(backbone)[2]
+
+    def _encoded(self, backbone: Backbone) -> tuple[Inputs, Packing, Encoding]:
+        packing, inputs = self._packing(backbone.layout), Inputs.of([backbone])
+        return inputs, packing, self.network.encode(inputs.atoms, inputs.steps, packing)
+
+    def _unpacked(self, record: TokenRecord) -> tuple[Tensor, Tensor, Packing]:
+        record.require_made_by(self.weights, self.sizes)
+        sizes = torch.from_numpy(record.residue_sizes)
+        return torch.tensor(record.tokens) + first_code(sizes), sizes, self._packing(record.layout)
+
+    def _packing(self, layout: Layout) -> Packing:
+        if len(layout.sequence) > MAX_RESIDUES:
+            raise UserError(
+                f"{layout.name} has {len(layout.sequence):,} residues, and the limit is {MAX_RESIDUES:,}. "
+                "Use --tokenizer steps, or split it up."
+            )
+        return Packing.of([layout])
+
+    def _composed(self, record: TokenRecord, steps: Tensor) -> np.ndarray:
+        return compose(steps, [*map(from_placement, record.required_placements())], record.layout.segment_lengths)
+
+    @cached_property
+    def _search(self) -> CodeSearch:
+        search = CodeSearch(self.network.get_buffer("steps"))
+        search.set_vectors(self.network.table)
+        return search
+
+    @cached_property
+    def _transitions(self) -> dict[tuple[int, int], np.ndarray]:
+        pairs = [(fine, coarse) for fine in SIZES for coarse in SIZES if coarse < fine]
+        return {pair: transitions(*map(self.code_vectors, pair)) for pair in pairs}

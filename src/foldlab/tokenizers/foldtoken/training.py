@@ -1,0 +1,172 @@
+"""`foldlab tokens train --tokenizer foldtoken4`, on the project's one training loop."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+from sklearn.cluster import KMeans
+from torch.optim.lr_scheduler import LambdaLR
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, write_bytes
+from foldlab.base.progress import log
+from foldlab.base.settings import find_yaml, override, read_yaml
+from foldlab.data.example import Arrays
+from foldlab.tokenizers.backbone import Backbone
+from foldlab.tokenizers.evaluation import backbone_rmsd
+from foldlab.tokenizers.foldtoken.examples import Examples
+from foldlab.tokenizers.foldtoken.network import FoldToken, StepFoldToken, build_network
+from foldlab.tokenizers.foldtoken.objective import build_objective
+from foldlab.tokenizers.foldtoken.relatives import find_relatives
+from foldlab.tokenizers.foldtoken.settings import PROFILES, Profile, Training
+from foldlab.tokenizers.foldtoken.step_tables import fit_step_tables
+from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
+from foldlab.tokenizers.foldtoken.weights import frozen, save_network
+from foldlab.tokenizers.sources import Sources
+from foldlab.tokenizers.steps.letters import LETTERS
+from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
+from foldlab.training import loop
+from foldlab.training.devices import World, join_world
+from foldlab.training.muon import Muon
+from foldlab.training.samples import seed_globals
+from foldlab.training.step import Task
+
+MAX_RESIDUES = 100_000_000
+CHECKPOINTS, WARM_UP, COOL_DOWN = 10, 0.02, 0.6
+"""The last two are shares of the steps, over which the rate rises from nothing and falls to it."""
+REPORTED_SIZES, REPORTED_STRUCTURES, REPORTED_LENGTH = (32, 256, 4096), 48, 256
+LETTER_STRUCTURES = 400
+_BETAS = (0.9, 0.98)
+
+
+def load_profile(name_or_file: StrPath, overrides: Sequence[str] = ()) -> Profile:
+    """`paper`, `compact` or a YAML file, with `KEY=VALUE` for its dotted keys."""
+    file = find_yaml(Path(name_or_file), PROFILES, "profile")
+    values = Profile.parse(read_yaml(file), file).model_dump()
+    for text in overrides:
+        override(values, text)
+    return Profile.parse(values, "--set")
+
+
+def train_foldtoken(
+    sources: Sequence[StrPath],
+    out: StrPath,
+    profile: StrPath = "compact",
+    overrides: Sequence[str] = (),
+    samples: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    force: bool = False,
+) -> dict[str, Any]:
+    """Train for `samples` crops, by default the profile's epochs. An interrupted run continues where it stopped."""
+    out, found, settings = Path(out), Sources.find(sources), load_profile(profile, overrides)
+    identity = {"sources": found.signature(), "profile": settings.model_dump(), "samples": samples, "seed": seed}
+    with join_world(device) as world, TOKENIZER.claim(out, identity, force) if world.is_main else nullcontext():
+        data = TrainingSet.read(found, settings.training.held_out_share, MAX_RESIDUES)
+        if sum(map(len, data.training)) < LETTERS:
+            raise UserError(
+                f"Training needs at least {LETTERS} residues that are not held out. {''.join(data.failures[:1])}"
+            )
+        plan = _plan(settings.training, samples or math.ceil(settings.training.epochs * len(data.training)), seed)
+        seed_globals(seed)
+        network = build_network(settings.model)
+        relatives = _prepare(network, data.training, out / "training", seed, world)
+        task = build_task(network, Examples(data.training, settings, relatives), plan.steps, world.device)
+        parameters = sum(weight.numel() for weight in network.parameters())
+        log.info(f"{parameters:,} parameters, {plan.samples:,} crops, on {world.describe()}.")
+        reported = [
+            backbone.cropped(0, REPORTED_LENGTH) for backbone in (data.held_out or data.training)[:REPORTED_STRUCTURES]
+        ]
+        report = partial(_report, network, reported, "held-out" if data.held_out else "training")
+        seconds = loop.train(task, plan, out / "training", world, report if world.is_main else lambda _: {}).seconds
+        summary = {
+            "tokenizer": FoldTokenizer.name,
+            "file": WEIGHTS_FILE,
+            "profile": identity["profile"],
+            "residues": sum(map(len, data.training)),
+            "samples": plan.samples,
+            "seed": seed,
+            "training_seconds": seconds,
+            "device": world.describe(),
+            "failures": data.failures,
+        }
+        if not world.is_main:
+            return summary
+        summary["weights"] = _save(network, data.training, out / WEIGHTS_FILE, seed)
+        return TOKENIZER.finish(
+            out, summary | {"held_out_rmsd" if data.held_out else "training_rmsd": _errors(network, reported)}
+        )
+
+
+def build_task(network: FoldToken, examples: Examples, steps: int, device: torch.device) -> Task:
+    recipe = examples.profile.training
+    lengths = [min(len(backbone), recipe.max_crop) for backbone in examples.backbones]
+    objective = build_objective(network, recipe, float(np.mean(lengths))).to(device)
+    optimizer = (
+        Muon(network.parameters(), recipe.lr, _BETAS, recipe.weight_decay)
+        if recipe.optimizer == "muon"
+        else torch.optim.AdamW(network.parameters(), recipe.lr, _BETAS, weight_decay=recipe.weight_decay, fused=True)
+    )
+    scheduler = LambdaLR(
+        optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
+    )
+    names = [backbone.layout.name for backbone in examples.backbones]
+    # Packed crops need no grouping by length, which would give one process all the long ones.
+    return Task(objective, optimizer, scheduler, names, [1] * len(names), examples.load, objective)
+
+
+def _plan(recipe: Training, samples: int, seed: int) -> loop.Plan:
+    steps = -(-samples // recipe.batch_size)
+    checkpoints = tuple(sorted({-(-steps * part // CHECKPOINTS) for part in range(1, CHECKPOINTS + 1)}))
+    return loop.Plan(seed, samples, recipe.batch_size, recipe.micro_batch_size, checkpoints, recipe.clip_norm)
+
+
+def _prepare(network: FoldToken, backbones: Sequence[Backbone], folder: Path, seed: int, world: World) -> np.ndarray:
+    """Give the codes their steps, and return the relatives. Both are kept for a run that continues."""
+    path = folder / "prepared.safetensors"
+    if world.is_main and not path.exists():
+        fitted: Arrays = {"relatives": np.zeros((4, 0), np.int32)}
+        if isinstance(network, StepFoldToken):
+            fitted = fit_step_tables(backbones, seed) | {"relatives": np.ascontiguousarray(find_relatives(backbones).T)}
+        write_bytes(path, safetensors.numpy.save(fitted))
+    world.gather(None)
+    fitted = safetensors.numpy.load_file(path)
+    relatives = fitted.pop("relatives")
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in fitted.items()}, strict=False)
+    return relatives
+
+
+def _errors(network: FoldToken, backbones: Sequence[Backbone]) -> dict[str, float]:
+    tokenizer, errors = FoldTokenizer(frozen(network), np.zeros(0)), {}
+    for search in (True, False) if isinstance(network, StepFoldToken) else (False,):
+        for size in REPORTED_SIZES:
+            found = [
+                backbone_rmsd(tokenizer.decode(tokenizer.encode(truth, size, search)), truth) for truth in backbones
+            ]
+            errors[f"{size} {'searched' if search else 'plain'}"] = float(np.mean(found))
+    return errors
+
+
+def _report(network: FoldToken, backbones: Sequence[Backbone], kind: str, step: int) -> dict[str, float]:
+    errors = _errors(network, backbones)
+    log.info(f"Step {step:,}, {kind} RMSD in Å: {', '.join(f'{name} {error:.2f}' for name, error in errors.items())}")
+    return errors
+
+
+def _save(network: FoldToken, backbones: Sequence[Backbone], path: Path, seed: int) -> str:
+    """With letters for search: the centres of the traits."""
+    tokenizer, chosen = (
+        FoldTokenizer(frozen(network), np.zeros(0)),
+        backbones[:: -(-len(backbones) // LETTER_STRUCTURES)],
+    )
+    traits = torch.cat(
+        [tokenizer.embed(backbone.cropped(0, 4 * REPORTED_LENGTH)).traits for backbone in chosen]
+    ).numpy()
+    save_network(tokenizer.network, KMeans(LETTERS, n_init=3, random_state=seed).fit(traits).cluster_centers_, path)
+    return tokenizer.weights

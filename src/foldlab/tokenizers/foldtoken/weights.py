@@ -1,0 +1,50 @@
+"""A trained network as one file: its weights, its frozen code table and its search letters, with its shape."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from safetensors import SafetensorError, safe_open
+
+from foldlab.base.errors import UserError
+from foldlab.base.files import write_bytes
+from foldlab.tokenizers.foldtoken.network import FoldToken, build_network
+from foldlab.tokenizers.foldtoken.settings import Architecture
+
+SHIPPED = Path(__file__).with_name("foldtoken4-1.safetensors")
+"""Token files name these weights, so they never change. Retrained ones get a new file beside them."""
+
+
+@torch.no_grad()
+def frozen(network: FoldToken) -> FoldToken:
+    """A copy on the CPU for inference, with a table in place of the adapters."""
+    state = {name: value for name, value in network.state_dict().items() if not name.startswith("adapters.")}
+    return _filled(network.size, state | {"table": network.vectors()})
+
+
+def save_network(network: FoldToken, letters: np.ndarray, path: Path) -> None:
+    arrays = {name: value.numpy() for name, value in network.state_dict().items()} | {"letters": letters}
+    write_bytes(path, safetensors.numpy.save(arrays, {"architecture": network.size.model_dump_json()}))
+
+
+def load_network(path: Path) -> tuple[FoldToken, np.ndarray]:
+    try:
+        with safe_open(path, "pt") as stored:
+            size, state = (
+                Architecture.parse(json.loads((stored.metadata() or {})["architecture"]), path),
+                stored.get_tensors(),
+            )
+        letters = state.pop("letters").numpy()
+        return _filled(size, state), letters
+    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        raise UserError(f"{path} does not hold a FoldToken4 network: {' '.join(str(error).split())[:300]}") from error
+
+
+def _filled(size: Architecture, state: dict[str, torch.Tensor]) -> FoldToken:
+    # Building draws initial weights, which should not move the caller's random state.
+    with torch.random.fork_rng(devices=[]):
+        network = build_network(size, trainable=False)
+    network.load_state_dict(state)
+    return network.eval().requires_grad_(False)

@@ -1,0 +1,153 @@
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+
+from foldlab.structure.writing import write_structure
+from foldlab.tokenizers.foldtoken.examples import Examples
+from foldlab.tokenizers.foldtoken.network import build_network
+from foldlab.tokenizers.foldtoken.relatives import find_relatives
+from foldlab.tokenizers.foldtoken.training import build_task, load_profile, train_foldtoken
+from foldlab.tokenizers.interface import load_tokenizer
+from foldlab.tokenizers.sources import Sources
+from foldlab.training.samples import Sample
+from helpers import FOLDLAB, foldlab, refused
+
+SMALL = [
+    f"model.{text}"
+    for text in ("width=32", "edge_width=16", "points=2", "adapter_width=16", "adapter_depth=2", "window_width=16")
+]
+
+
+@pytest.fixture(scope="module")
+def histones(sample):
+    return [sample / "1a7w_A.pdb", sample / "1b67_A.pdb"]
+
+
+def test_the_paper_profile_is_the_paper_s():
+    profile = load_profile("paper")
+    model, recipe = profile.model, profile.training
+    assert (model.encoder_layers, model.decoder_layers, model.width, model.neighbours, model.start) == (
+        8,
+        8,
+        128,
+        30,
+        "nothing",
+    )
+    assert (recipe.epochs, recipe.batch_size, recipe.lr, recipe.min_crop, recipe.max_crop) == (60, 8, 0.001, 5, 1024)
+    network = build_network(model, trainable=False)
+    # A little under the published counts: where the authors follow one linear map with another, we have one.
+    for part, published in ((network.encoder, 4.31e6), (network.decoder, 4.92e6)):
+        assert 0.9 * published < sum(weight.numel() for weight in part.parameters()) < published
+
+
+def test_the_paper_s_architecture_learns_from_nothing_through_the_quantizer(backbones, tmp_path):
+    """benchmarks/memorise.py does it with all 16 layers and eight whole chains."""
+    for index in range(2):
+        write_structure(backbones[index].cropped(10, 26).to_structure(), tmp_path / "in" / f"{index}.cif")
+    layers = "model.encoder_layers=1", "model.decoder_layers=3", "model.neighbours=16"
+    recipe = (
+        "batch_size=2",
+        "micro_batch_size=2",
+        "min_crop=16",
+        "held_out_share=0",
+        "optimizer=muon",
+        "lr=0.01",
+        "diversity_weight=0",
+    )
+    overrides = [*SMALL, *layers, *(f"training.{text}" for text in recipe)]
+    summary = train_foldtoken([tmp_path / "in"], tmp_path / "out", "paper", overrides, samples=400, device="cpu")
+    log = [json.loads(line) for line in (tmp_path / "out/training/metrics.jsonl").read_text().splitlines()]
+    assert max(summary["training_rmsd"].values()) < 1.5 and log[0]["temperature"] == 1 > 0.02 > log[-1]["temperature"]
+    tokens, own = tmp_path / "tokens.parquet", ("--tokenizer", tmp_path / "out")
+    assert foldlab("tokens", "encode", tmp_path / "in", *own, "--out", tokens, "--json").json["bits_per_residue"] == 8
+    assert refused(foldlab("tokens", "decode", tokens, "--out", tmp_path / "decoded"), summary["weights"])
+    assert foldlab("tokens", "decode", tokens, *own, "--out", tmp_path / "decoded", "--json").json["structures"] == 2
+
+
+def compact_step(histones, dimer, device):
+    """The terms and the gradients of one batch with every kind of example."""
+    backbones, profile = (
+        [*Sources.find(histones).backbones([]), dimer],
+        load_profile("compact", ["training.temperatures=[[0, 1e-9]]"]),
+    )
+    network = build_network(profile.model)
+    network.load_state_dict(load_tokenizer("foldtoken4").network.state_dict(), strict=False)
+    task = build_task(network, Examples(backbones, profile, find_relatives(backbones[:2]).T), 10, device)
+    batch = task.load([Sample(seed % 3, seed) for seed in range(9)])
+    terms = task.compute(
+        {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}, 0
+    )
+    terms["loss"].backward()
+    return terms, {name: weight.grad for name, weight in network.named_parameters()}
+
+
+def test_every_part_of_compact_is_trained(histones, dimer):
+    terms, gradients = compact_step(histones, dimer, torch.device("cpu"))
+    assert {"global", "fragment", "pair", "neighbour", "distance", "contacts", "doubt", "traits", "choice"} < set(terms)
+    idle = [name for name, gradient in gradients.items() if gradient is None or not gradient.any()]
+    # An adapter's last map starts at zero, and passes nothing back until it has moved.
+    assert all(name.startswith("adapters") and ".6." not in name for name in idle), idle
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_computes_what_the_cpu_does(histones, dimer):
+    cpu, gpu = (compact_step(histones, dimer, torch.device(name)) for name in ("cpu", "cuda"))
+    assert gpu[0]["traits"].item() == pytest.approx(cpu[0]["traits"].item(), rel=0.01)
+    assert all(gradient.isfinite().all() for gradient in gpu[1].values())
+
+
+def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_path):
+    overrides = [
+        *SMALL,
+        "model.encoder_layers=1",
+        "model.decoder_layers=1",
+        "training.batch_size=2",
+        "training.held_out_share=0",
+    ]
+    options = [word for text in overrides for word in ("--set", text)]
+    command = [
+        "tokens",
+        "train",
+        *histones,
+        "--tokenizer",
+        "foldtoken4",
+        "--samples",
+        20,
+        "--device",
+        "cpu",
+        *options,
+        "--json",
+        "--out",
+    ]
+    whole = foldlab(*command, tmp_path / "whole").json
+    with subprocess.Popen([*FOLDLAB, *map(str, command), tmp_path / "broken"], stderr=subprocess.DEVNULL) as process:
+        while (
+            process.poll() is None and not (tmp_path / "broken/training/checkpoints/step-000003.safetensors").exists()
+        ):
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    continued = foldlab(*command, tmp_path / "broken")
+    assert "Continuing from step" in continued.stderr and continued.json["weights"] == whole["weights"]
+    assert load_tokenizer(tmp_path / "broken").weights == whole["weights"]
+    assert refused(foldlab(*command, tmp_path / "broken"), "--force")
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--profile", "huge"], "compact, paper"),
+        (["--set", "model.wdth=3"], "no such setting"),
+        (["--set", "model.heads=5"], "multiple of heads"),
+        (["--set", "training.min_crop=500"], "must not exceed"),
+        (["--set", "training.held_out_share=0.99999"], "not held out"),
+        (["--tokenizer", "foldtoken4", "--rounds", "3"], "Train steps"),
+        (["--tokenizer", "steps", "--samples", "3"], "Train steps"),
+    ],
+)
+def test_a_wrong_option_is_named(histones, tmp_path, options, phrase):
+    assert refused(foldlab("tokens", "train", *histones, "--out", tmp_path, *options), phrase)
