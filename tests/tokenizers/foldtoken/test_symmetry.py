@@ -45,7 +45,7 @@ def test_the_encoder_tells_chains_apart_but_not_their_order(either, dimer):
     joined = replace(dimer, layout=replace(layout, chain_names=["A"], chain_lengths=[len(dimer)]))
     assert (either.embed(joined).raw - embeddings).abs().max() > 0.01
     turned = replace(
-        layout, chain_lengths=layout.chain_lengths[::-1], segment_lengths=layout.segment_lengths[1:] + [first]
+        layout, chain_lengths=layout.chain_lengths[::-1], segment_lengths=[*layout.segment_lengths[1:], first]
     )
     swapped = either.embed(replace(dimer, layout=turned, atoms=np.roll(dimer.atoms, -first, 0))).raw
     torch.testing.assert_close(swapped.roll(first, 0), embeddings, atol=2e-4, rtol=1e-4)
@@ -60,9 +60,9 @@ def test_decoding_is_repeatable_whatever_the_seed(either, dimer, search):
     np.testing.assert_array_equal(*decoded)
 
 
-def test_decoding_from_nothing_turns_with_its_start_and_ignores_batch_mates(untrained, backbones):
+def test_decoding_from_nothing_turns_with_its_start_and_ignores_batch_mates(untrained, backbones, dimer):
     network, generator = untrained.network, torch.Generator().manual_seed(0)
-    layouts = [backbones[0].cropped(0, 40).layout, backbones[1].cropped(0, 9).layout]
+    layouts = [dimer.cropped(0, 40).layout, backbones[1].cropped(0, 9).layout]
     state, turn = (
         torch.randn(49, 32, generator=generator),
         torch.tensor(Rotation.random(random_state=0).as_matrix()).float(),

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import time
@@ -90,7 +91,7 @@ def test_every_part_of_compact_is_trained(histones, dimer):
     assert {"global", "fragment", "pair", "neighbour", "distance", "contacts", "doubt", "traits", "choice"} < set(terms)
     idle = [name for name, gradient in gradients.items() if gradient is None or not gradient.any()]
     # An adapter's last map starts at zero, and passes nothing back until it has moved.
-    assert all(name.startswith("adapters") and ".6." not in name for name in idle), idle
+    assert [name for name in idle if not re.match(r"adapters\.sizes\.\d\.[0-5]\.", name)] == []
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -23,10 +23,12 @@ _TIE_BREAK = 0.3
 def nearest_residues(points: Tensor, packing: Packing, count: int) -> tuple[Tensor, Tensor]:
     """(N, K) neighbours of (N, 3) points within their structure, each point's own first, and a mask for the short."""
     values, found, start = points.detach().double().cpu().numpy(), [], 0
+    chain = packing.chain.cpu().numpy()
+    ties = _TIE_BREAK * np.sin((np.arange(len(chain)) - np.searchsorted(chain, chain)) ** 2.0)
     if not np.isfinite(values).all():
         values = np.zeros_like(values)  # Any graph will do: the loss is not finite, and the trainer reports that.
     for length in packing.lengths:
-        part = np.c_[values[start : start + length], _TIE_BREAK * np.sin(np.arange(length) ** 2.0)]
+        part = np.c_[values[start : start + length], ties[start : start + length]]
         near = KDTree(part).query(part, count)[1]
         found.append(np.where(near < length, near + start, -1))
         start += length
