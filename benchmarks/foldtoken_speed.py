@@ -36,7 +36,7 @@ def our_work(name, backbone):
         tokenizer = FoldTokenizer.load()
         network.load_state_dict(tokenizer.network.state_dict(), strict=False)
     else:
-        tokenizer = FoldTokenizer(frozen(network), np.zeros(0))
+        tokenizer = FoldTokenizer(frozen(network))
     # As its own relative, so that the step has a second structure to encode, as most do.
     relatives = np.stack([np.zeros(length), np.zeros(length), np.arange(length), np.arange(length)]).astype(np.int32)
     task = build_task(network, Examples([backbone], profile, relatives), 1000, torch.device("cpu"))

@@ -9,7 +9,7 @@ from foldlab.tokenizers.alignment import local_pairs, local_score
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.foldtoken.relatives import find_relatives
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.search import GAP_EXTEND, GAP_OPEN, LetterAligner
+from foldlab.tokenizers.matching import GAP_EXTEND, GAP_OPEN, LetterAligner
 from helpers import rigid_motion
 
 TABLE = load_tokenizer().letter_scores()

@@ -23,7 +23,7 @@ def test_matrices_move_as_torch_s_muon_moves_them_and_the_rest_as_adam_does():
     ours, inputs = nn.Linear(32, 24), torch.randn(3, 64, 32)
     start, theirs = copy.deepcopy(ours), copy.deepcopy(ours)
     optimizers = [
-        Muon(ours.parameters(), 0.01, (0.9, 0.98), 0.1),
+        Muon(ours.parameters(), 0.01, 0.1),
         torch.optim.Muon([theirs.weight], 0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW([theirs.bias], 0.01, (0.9, 0.98), weight_decay=0),
     ]

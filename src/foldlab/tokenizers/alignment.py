@@ -1,9 +1,13 @@
-"""Local alignment under any matrix of scores. pyopal is faster, but knows only 26 letters."""
+"""Local alignment under any matrix of scores, and by superposition. pyopal is faster, but knows only 26 letters."""
 
 import numpy as np
 
 from foldlab.base.kernels import kernel
+from foldlab.structure.superposition import fit, squared_distances
 
+CLOSE = 3.5
+"""In Å, between the CA atoms of matching residues."""
+WINDOW = 24
 _NEVER = np.float32(-1e9)
 
 
@@ -53,3 +57,51 @@ def local_pairs(scores: np.ndarray, gap_open: float, gap_extend: float) -> np.nd
                 source, value = (i, j - gap), best[i, j - gap] - cost
         i, j = source
     return pairs[:count][::-1].copy()
+
+
+@kernel
+def superposed_pairs(
+    first: np.ndarray, second: np.ndarray, pairs: np.ndarray, rounds: int, min_pairs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Superpose (n, 3) and (m, 3) atoms on the pairs and align them by distance, in turns, as TM-align does.
+
+    Returns the last pairs and how close each is: 1 for atoms that coincide, and a half at `CLOSE`.
+    """
+    for done in range(rounds):
+        if len(pairs) < min_pairs:
+            return pairs[:0], np.zeros(0, np.float32)
+        motion = _best_motion(np.hstack((first[pairs[:, 0]], second[pairs[:, 1]])).T.copy(), done == 0)
+        closeness = _closeness(first, second, motion)
+        pairs = local_pairs(closeness, 0.6, 0.0)
+    return pairs, np.array([closeness[i, j] for i, j in pairs], np.float32)
+
+
+@kernel
+def _best_motion(points: np.ndarray, from_windows: bool) -> np.ndarray:
+    """Reweighted towards the pairs that fit, starting from each window of pairs or else from all."""
+    count = points.shape[1]
+    window, squares = min(WINDOW, count) if from_windows else count, np.empty(count)
+    best, best_total = np.zeros(12), -1.0
+    for start in range(0, count - window + 1, window // 2):
+        weights = np.zeros(count)
+        weights[start : start + window] = 1
+        for _ in range(4):
+            motion = fit(points, weights)
+            squared_distances(points, motion, squares)
+            weights = (CLOSE**2 / (CLOSE**2 + squares)) ** 2
+        if weights.sum() > best_total:
+            best, best_total = np.array(motion), weights.sum()
+    return best
+
+
+@kernel
+def _closeness(first: np.ndarray, second: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    closeness, others = np.empty((len(first), len(second)), np.float32), second.T.copy()
+    for i, (a, b, c) in enumerate(first):
+        x = motion[0] * a + motion[1] * b + motion[2] * c + motion[9]
+        y = motion[3] * a + motion[4] * b + motion[5] * c + motion[10]
+        z = motion[6] * a + motion[7] * b + motion[8] * c + motion[11]
+        for j in range(len(second)):
+            square = (others[0, j] - x) ** 2 + (others[1, j] - y) ** 2 + (others[2, j] - z) ** 2
+            closeness[i, j] = CLOSE**2 / (CLOSE**2 + square)
+    return closeness

@@ -82,12 +82,8 @@ def convert_file(
     force: bool = False,
 ) -> dict[str, Any]:
     """To a coarser size; or, without `codes`, only to another kind of file."""
-    source, out, model, (index, count) = (
-        Path(source),
-        Path(out),
-        tokenizer_of(Path(source), tokenizer),
-        _parse_shard(shard),
-    )
+    source, out = Path(source), Path(out)
+    model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
     if codes is not None:
         require_size(model, codes)
@@ -119,21 +115,20 @@ def decode_file(
     `codes` is the size of a bare list of integers. With `mend`, foldtoken4 replaces doubtful tokens also in records
     that do not list their `unusual` ones. The whole file is checked before anything is written.
     """
-    source, out, model, (index, count) = (
-        Path(source),
-        Path(out),
-        tokenizer_of(Path(source), tokenizer),
-        _parse_shard(shard),
-    )
+    source, out = Path(source), Path(out)
+    model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
     if format.lower() not in ("cif", "pdb"):
         raise UserError(f"The format {format!r} is neither cif nor pdb.")
-    names = [record.layout.name for record in read_records(source, model, codes)]
+
+    def read(warn: bool) -> Iterator[TokenRecord]:
+        stored = read_records(source, model, codes, warn)
+        return map(model.open_to_doubt, stored) if mend else stored
+
+    names = [record.layout.name for record in read(warn=True)]
     if not names:
         raise UserError(f"{source} holds no tokens.")
-    records: Iterator[TokenRecord] = islice(read_records(source, model, codes, warn=False), index, None, count)
-    if mend:
-        records = map(TokenRecord.open_to_doubt, records)
+    records = islice(read(warn=False), index, None, count)
     plan = {
         "source": files_signature([source]),
         "weights": model.weights,

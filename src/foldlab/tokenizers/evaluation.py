@@ -109,10 +109,8 @@ def evaluate_size(
         range(len(backbones)),
     )
     trials = list(progress(work, f"{codes} codes", len(backbones)))
-    counts, residues = (
-        np.bincount(np.concatenate([trial.record.tokens for trial in trials]), minlength=codes),
-        sum(map(len, backbones)),
-    )
+    counts = np.bincount(np.concatenate([trial.record.tokens for trial in trials]), minlength=codes)
+    residues = sum(map(len, backbones))
     errors, scores = np.array([trial.rmsd for trial in trials]), np.array([trial.tm_score for trial in trials])
     short = np.array([len(backbone) <= SHORT for backbone in backbones])
     composed = np.array([trial.composed_rmsds for trial in trials if trial.composed_rmsds])

@@ -31,6 +31,9 @@ class Tokenizer(Protocol):
     def composed(self, record: TokenRecord) -> Backbone | None:
         """The codes' steps end to end, if a network starts from them."""
 
+    def open_to_doubt(self, record: TokenRecord) -> TokenRecord:
+        """So that decoding replaces the tokens that are likelier wrong than right, where none are vouched for."""
+
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """To a coarser size, from the tokens alone."""
 
@@ -40,8 +43,8 @@ class Tokenizer(Protocol):
     def describe(self, backbone: Backbone) -> Description:
         """For aligning one structure with another."""
 
-    def letter_scores(self) -> np.ndarray:
-        """A substitution matrix of whole numbers for the description's letters."""
+    def letter_scores(self) -> np.ndarray | None:
+        """A substitution matrix of whole numbers, if descriptions hold letters and not traits."""
 
 
 def load_tokenizer(name_or_folder: StrPath = DEFAULT_TOKENIZER) -> Tokenizer:

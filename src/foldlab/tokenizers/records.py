@@ -9,7 +9,8 @@ from pydantic import ConfigDict, Field
 
 from foldlab.base.errors import UserError
 from foldlab.base.settings import Settings
-from foldlab.tokenizers.backbone import MAX_RESIDUES, Layout
+from foldlab.structure.residues import CA
+from foldlab.tokenizers.backbone import MAX_RESIDUES, Backbone, Layout
 
 FORMAT_VERSION = 1
 PLACEMENT_BITS, SIZE_BITS = 6 * 32, 3
@@ -45,16 +46,12 @@ class TokenRecord:
     def bits(self) -> float:
         """Of all the geometry: tokens, placements, unusual places, and each change of size."""
         sizes, place = self.residue_sizes, math.log2(len(self.tokens))
-        listed = (0 if self.unusual is None else len(self.unusual)) * place + np.count_nonzero(np.diff(sizes)) * (
-            place + SIZE_BITS
-        )
+        listed = 0 if self.unusual is None else len(self.unusual) * place
+        listed += np.count_nonzero(np.diff(sizes)) * (place + SIZE_BITS)
         return float(np.log2(sizes).sum() + len(self.placements) * PLACEMENT_BITS + listed)
 
     def with_sizes(self, sizes: np.ndarray) -> Self:
         return replace(self, codes=int(sizes.max()), sizes=sizes if np.ptp(sizes) else None)
-
-    def open_to_doubt(self) -> Self:
-        return self if self.unusual is not None else replace(self, unusual=np.zeros(0, np.int64))
 
     def require_made_by(self, weights: str, sizes: tuple[int, ...]) -> None:
         if self.weights != weights:
@@ -96,9 +93,7 @@ class TokenRecord:
         size, plain = len(stored.tokens), Layout.of_unknown_chain(stored.name, len(stored.tokens))
         given = {field.name: value for field in fields(Layout) if (value := getattr(stored, field.name)) is not None}
         layout = Layout(**vars(plain) | given)
-        placements = np.array([[0.0] * 6] if stored.placements is None else stored.placements, np.float32).reshape(
-            -1, 6
-        )
+        placements = np.array([0] * 6 if stored.placements is None else stored.placements, np.float32).reshape(-1, 6)
         tokens = np.array(stored.tokens)
         sizes, unusual = (
             None if values is None else np.array(values, np.int64) for values in (stored.sizes, stored.unusual)
@@ -135,10 +130,14 @@ def residue_sizes(codes: int | np.ndarray, length: int, known: tuple[int, ...]) 
 class Description(NamedTuple):
     """What a structure is searched by."""
 
-    letters: np.ndarray
-    """(L,) coarse and stable tokens."""
-    traits: np.ndarray | None
-    """(L, D) float32 unit vectors, if the tokenizer has them, for a finer alignment of the best hits."""
+    name: str
+    features: np.ndarray
+    """(L,) letters, which are coarse and stable tokens; or (L, D) traits, which are float32 unit vectors."""
+    alpha_carbons: np.ndarray
+
+    @classmethod
+    def of(cls, backbone: Backbone, features: np.ndarray) -> "Description":
+        return cls(backbone.layout.name, features, backbone.atoms[:, CA].copy())
 
 
 class _Stored(Settings):

@@ -1,100 +1,41 @@
-"""`foldlab tokens search`: structures that are like a query, by local alignment of their letters and traits."""
+"""`foldlab tokens search`: structures that are like a query, and how often the best is a relative."""
 
 import csv
 import hashlib
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
-import pyopal
-from scoring_matrices import ScoringMatrix
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_text
 from foldlab.base.progress import progress
 from foldlab.base.workers import batches, map_threads
-from foldlab.tokenizers.alignment import local_score
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.interface import Tokenizer
+from foldlab.tokenizers.matching import best_hits
 from foldlab.tokenizers.records import Description, TokenRecord
 from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.token_files import read_records, tokenizer_of
 
-GAP_OPEN, GAP_EXTEND = 12, 2
-TARGET_WEIGHT = 0.25
-"""How far a long target is marked down, since it has more chances to match."""
-SHORT_LIST = 50
-TRAIT_OFFSET, TRAIT_GAPS, TRAIT_TARGET_WEIGHT = 0.3, (1.0, 0.1), 0.25
 _TARGETS_PER_BATCH = 2048
-_ALPHABET = np.frombuffer(ascii_uppercase.encode(), np.uint8)
-
-
-class LetterAligner:
-    def __init__(self, scores: np.ndarray) -> None:
-        self._aligner = pyopal.Aligner(
-            ScoringMatrix(scores.tolist(), ascii_uppercase[: len(scores)]), gap_open=GAP_OPEN, gap_extend=GAP_EXTEND
-        )
-
-    def align(self, queries: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
-        """(queries, targets) Smith-Waterman scores."""
-        database = pyopal.Database([_ALPHABET[letters].tobytes() for letters in targets], self._aligner.alphabet)
-
-        def row(letters: np.ndarray) -> list[int]:
-            return [result.score for result in self._aligner.align(_ALPHABET[letters].tobytes(), database)]
-
-        return np.array(list(map_threads(row, queries)))
-
-    def own_scores(self, sequences: Sequence[np.ndarray]) -> np.ndarray:
-        own = np.array(self._aligner.scoring_matrix).diagonal()
-        return np.array([max(1, own[letters].sum()) for letters in sequences])
-
-    def similarities(self, queries: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
-        """The scores over a weighted geometric mean of what each scores with itself, so that 1 is identical."""
-        own = self.own_scores(queries)[:, None] ** (1 - TARGET_WEIGHT) * self.own_scores(targets) ** TARGET_WEIGHT
-        return self.align(queries, targets) / own
-
-
-def trait_similarity(query: np.ndarray, target: np.ndarray) -> float:
-    """As `LetterAligner.similarities`, with the cosines of (L, D) traits for scores."""
-    score = local_score(query @ target.T - np.float32(TRAIT_OFFSET), *TRAIT_GAPS)
-    return score / ((1 - TRAIT_OFFSET) * len(query) ** (1 - TRAIT_TARGET_WEIGHT) * len(target) ** TRAIT_TARGET_WEIGHT)
-
-
-def best_hits(
-    aligner: LetterAligner, queries: Sequence[Description], targets: Sequence[Description], top: int
-) -> Iterator[list[tuple[int, float]]]:
-    """For each query, the best targets and their similarities. Where there are traits, letters only short-list."""
-
-    def rank(job: tuple[Description, np.ndarray]) -> list[tuple[int, float]]:
-        query, scores = job
-        hits = [
-            (index, float(scores[index]))
-            for index in np.argsort(-scores, kind="stable")[: max(top, SHORT_LIST)].tolist()
-        ]
-        if query.traits is not None:
-            hits = [(index, trait_similarity(query.traits, np.asarray(targets[index].traits))) for index, _ in hits]
-        return heapq.nlargest(top, hits, key=lambda hit: hit[1])
-
-    scores = aligner.similarities(*([one.letters for one in side] for side in (queries, targets)))
-    return map_threads(rank, zip(queries, scores, strict=True))
 
 
 def search_file(query: StrPath, tokens: StrPath, tokenizer: StrPath | None = None, top: int = 10) -> dict[str, Any]:
     """The best `top` records of a token file for each structure in `query`. The file is streamed."""
     model, failures = tokenizer_of(Path(tokens), tokenizer), list[str]()
     backbones = Sources.find([query]).backbones(failures)
-    queries = list(map_threads(lambda backbone: (backbone.layout.name, model.describe(backbone)), backbones))
+    queries = list(map_threads(model.describe, backbones))
     if not queries:
         raise UserError(failures[0] if failures else f"{query} holds no structure.")
-    aligner, searched = LetterAligner(model.letter_scores()), 0
+    letter_scores, searched = model.letter_scores(), 0
     best: list[list[dict[str, Any]]] = [[] for _ in queries]
     for records in batches(progress(read_records(Path(tokens), model), "Searching", None), _TARGETS_PER_BATCH):
         targets = list(map_threads(partial(_describe_record, model), records))
-        for hits, ranked in zip(best, best_hits(aligner, [one for _, one in queries], targets, top), strict=True):
+        for hits, ranked in zip(best, best_hits(letter_scores, queries, targets, top), strict=True):
             found = [
                 {"name": records[index].layout.name, "similarity": similarity, "residues": len(records[index].tokens)}
                 for index, similarity in ranked
@@ -102,8 +43,7 @@ def search_file(query: StrPath, tokens: StrPath, tokenizer: StrPath | None = Non
             hits[:] = heapq.nlargest(top, hits + found, key=lambda hit: hit["similarity"])
         searched += len(records)
     results = [
-        {"name": name, "residues": len(one.letters), "hits": hits}
-        for (name, one), hits in zip(queries, best, strict=True)
+        {"name": one.name, "residues": len(one.features), "hits": hits} for one, hits in zip(queries, best, strict=True)
     ]
     return {"searched": searched, "queries": results, "failures": failures}
 
@@ -122,7 +62,7 @@ def top_hit_accuracy(
         return tokenizer.describe(backbone), _describe_record(tokenizer, tokenizer.encode(backbone, codes, search))
 
     queries, targets = zip(*progress(map_threads(describe, backbones), "Describing", len(backbones)), strict=True)
-    ranked = best_hits(LetterAligner(tokenizer.letter_scores()), queries, targets, 2)
+    ranked = best_hits(tokenizer.letter_scores(), queries, targets, 2)
     best = [next(index for index, _ in hits if index != own) for own, hits in enumerate(ranked)]
     truth = np.array([known[backbone.layout.name] for backbone in backbones])
     correct, tuning = truth[best] == truth, np.array([*map(in_tuning_half, truth)])

@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-MOMENTUM = 0.95
+MOMENTUM, BETAS = 0.95, (0.9, 0.98)
+WARM_UP, COOL_DOWN = 0.02, 0.6
 MIN_WIDTH = 16
 """Narrower matrices are inputs or heads, whose rows differ too much in scale to be orthogonalised."""
 _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
@@ -27,21 +29,25 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
+def trapezoid(optimizer: torch.optim.Optimizer, steps: int) -> LambdaLR:
+    """The rate rises from nothing over the first share of the steps, and falls to nothing over the last."""
+    return LambdaLR(
+        optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
+    )
+
+
 class Muon(torch.optim.Optimizer):
     """Its updates are scaled to the size of Adam's, so that one rate serves both (Liu et al., 2025)."""
 
-    def __init__(
-        self, weights: Iterable[nn.Parameter], lr: float, betas: tuple[float, float], weight_decay: float
-    ) -> None:
+    def __init__(self, weights: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
         matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
         for weight in weights:
             # A matrix that starts at zero is a head, whose update should not be large in every direction.
-            (matrices if weight.dim() == 2 and min(weight.shape) >= MIN_WIDTH and weight.any() else others).append(
-                weight
-            )
+            is_hidden = weight.dim() == 2 and min(weight.shape) >= MIN_WIDTH and weight.any()
+            (matrices if is_hidden else others).append(weight)
         super().__init__([{"params": matrices}, {"params": others}], {"lr": lr, "weight_decay": weight_decay})
-        self._adam = torch.optim.AdamW(others, lr, betas, weight_decay=0, fused=True)
+        self._adam = torch.optim.AdamW(others, lr, BETAS, weight_decay=0, fused=True)
 
     def state_dict(self) -> dict[str, Any]:
         return {"muon": super().state_dict(), "adam": self._adam.state_dict()}

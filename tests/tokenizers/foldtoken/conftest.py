@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
@@ -46,7 +45,7 @@ def untrained():
     with torch.no_grad():
         for weight in network.parameters():
             weight += 0.05 * torch.randn_like(weight)
-    return FoldTokenizer(frozen(network), np.zeros(0))
+    return FoldTokenizer(frozen(network))
 
 
 @pytest.fixture(params=["shipped", "untrained"])

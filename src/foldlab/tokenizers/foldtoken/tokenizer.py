@@ -1,5 +1,8 @@
 """The tokenizer `foldtoken4`."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +10,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from foldlab.base.errors import UserError
@@ -21,13 +25,26 @@ from foldlab.tokenizers.foldtoken.step_codes import CodeSearch, compose
 from foldlab.tokenizers.foldtoken.weights import SHIPPED, load_network
 from foldlab.tokenizers.inspection import transitions
 from foldlab.tokenizers.records import Description, TokenRecord, residue_sizes
-from foldlab.tokenizers.steps.codebook import BEAM_WIDTH, nearest
+from foldlab.tokenizers.steps.codebook import BEAM_WIDTH
 from foldlab.tokenizers.steps.units import from_placement, to_placement
 
 MAX_RESIDUES = 50_000
 DOUBT_MARGIN = 0.5
 """In log-odds. A right token this near to being doubted is vouched for too, since a wrong neighbour may tip it."""
-LETTER_SCALE, LETTER_OFFSET = 14.0, 0.15
+TRAIT_SMOOTHING = 1.5
+"""In residues, so that an alignment need not be exact to the residue."""
+
+
+@contextmanager
+def _inference() -> Iterator[None]:
+    """A worker thread keeps to one core, since the others have structures of their own."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if threading.current_thread() is threading.main_thread() else 1)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class FoldTokenizer:
@@ -36,17 +53,16 @@ class FoldTokenizer:
     name = "foldtoken4"
     sizes: tuple[int, ...] = SIZES
 
-    def __init__(self, network: FoldToken, letters: np.ndarray) -> None:
-        self.network, self._letters = network, letters
-        self.weights = (
-            f"{self.name}-{content_hash({name: value.numpy() for name, value in network.state_dict().items()})[:12]}"
-        )
+    def __init__(self, network: FoldToken) -> None:
+        self.network = network
+        arrays = {name: value.numpy() for name, value in network.state_dict().items()}
+        self.weights = f"{self.name}-{content_hash(arrays)[:12]}"
 
     @classmethod
     def load(cls, path: Path = SHIPPED) -> Self:
-        return cls(*load_network(path))
+        return cls(load_network(path))
 
-    @torch.no_grad()
+    @_inference()
     def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
         """A network that starts from no structure has nothing to search with, and stores no placements."""
         network, sizes = self.network, torch.from_numpy(residue_sizes(codes, len(backbone), self.sizes))
@@ -70,7 +86,7 @@ class FoldTokenizer:
             record, placements=placements, unusual=np.flatnonzero(doubts.numpy() > DOUBT_LIMIT - DOUBT_MARGIN)
         )
 
-    @torch.no_grad()
+    @_inference()
     def decode(self, record: TokenRecord) -> Backbone:
         network, (codes, sizes, packing) = self.network, self._unpacked(record)
         state = network.from_code(network.table[codes])
@@ -92,6 +108,16 @@ class FoldTokenizer:
             return None
         return Backbone(record.layout, self._composed(record, self.network.steps[self._unpacked(record)[0]]))
 
+    @_inference()
+    def open_to_doubt(self, record: TokenRecord) -> TokenRecord:
+        if not isinstance(self.network, StepFoldToken):
+            raise UserError("A network that starts from no structure cannot tell a wrong token. Leave out --mend.")
+        if record.unusual is not None:
+            return record
+        codes, sizes, packing = self._unpacked(record)
+        doubts = self.network.read(codes, sizes, torch.full(sizes.shape, record.searched), packing).doubt
+        return replace(record, unusual=np.flatnonzero(doubts.numpy() < 0))
+
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """By Equation 7's tables, with no network. Searched tokens lean on each other, so they are encoded anew."""
         own = self._unpacked(record)[1].numpy()
@@ -108,16 +134,14 @@ class FoldTokenizer:
     def code_vectors(self, size: int) -> np.ndarray:
         return self.network.table[codes_of(size)].numpy()
 
-    @torch.no_grad()
     def describe(self, backbone: Backbone) -> Description:
-        traits = self.embed(backbone).traits.numpy()
-        return Description(nearest(traits, self._letters), traits)
+        traits = gaussian_filter1d(self.embed(backbone).traits.numpy(), TRAIT_SMOOTHING, axis=0)
+        return Description.of(backbone, traits / np.linalg.norm(traits, axis=1, keepdims=True))
 
-    def letter_scores(self) -> np.ndarray:
-        """A letter is the mean of its residues' traits, so two letters' product is their residues' mean cosine."""
-        return np.rint(LETTER_SCALE * (self._letters @ self._letters.T - LETTER_OFFSET)).astype(int)
+    def letter_scores(self) -> None:
+        return None
 
-    @torch.no_grad()
+    @_inference()
     def embed(self, backbone: Backbone) -> Encoding:
         """The encoder's output before any code is chosen."""
         return self._encoded(backbone)[2]

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import torch
-from sklearn.cluster import KMeans
-from torch.optim.lr_scheduler import LambdaLR
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_bytes
@@ -29,20 +27,16 @@ from foldlab.tokenizers.foldtoken.step_tables import fit_step_tables
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
 from foldlab.tokenizers.foldtoken.weights import frozen, save_network
 from foldlab.tokenizers.sources import Sources
-from foldlab.tokenizers.steps.letters import LETTERS
 from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
 from foldlab.training import loop
 from foldlab.training.devices import World, join_world
-from foldlab.training.muon import Muon
+from foldlab.training.muon import BETAS, Muon, trapezoid
 from foldlab.training.samples import seed_globals
 from foldlab.training.step import Task
 
-MAX_RESIDUES = 100_000_000
-CHECKPOINTS, WARM_UP, COOL_DOWN = 10, 0.02, 0.6
-"""The last two are shares of the steps, over which the rate rises from nothing and falls to it."""
+MIN_RESIDUES, MAX_RESIDUES = 32, 100_000_000
+CHECKPOINTS = 10
 REPORTED_SIZES, REPORTED_STRUCTURES, REPORTED_LENGTH = (32, 256, 4096), 48, 256
-LETTER_STRUCTURES = 400
-_BETAS = (0.9, 0.98)
 
 
 def load_profile(name_or_file: StrPath, overrides: Sequence[str] = ()) -> Profile:
@@ -69,9 +63,9 @@ def train_foldtoken(
     identity = {"sources": found.signature(), "profile": settings.model_dump(), "samples": samples, "seed": seed}
     with join_world(device) as world, TOKENIZER.claim(out, identity, force) if world.is_main else nullcontext():
         data = TrainingSet.read(found, settings.training.held_out_share, MAX_RESIDUES)
-        if sum(map(len, data.training)) < LETTERS:
+        if sum(map(len, data.training)) < MIN_RESIDUES:
             raise UserError(
-                f"Training needs at least {LETTERS} residues that are not held out. {''.join(data.failures[:1])}"
+                f"Training needs at least {MIN_RESIDUES} residues that are not held out. {''.join(data.failures[:1])}"
             )
         plan = _plan(settings.training, samples or math.ceil(settings.training.epochs * len(data.training)), seed)
         seed_globals(seed)
@@ -98,7 +92,9 @@ def train_foldtoken(
         }
         if not world.is_main:
             return summary
-        summary["weights"] = _save(network, data.training, out / WEIGHTS_FILE, seed)
+        trained = FoldTokenizer(frozen(network))
+        save_network(trained.network, out / WEIGHTS_FILE)
+        summary["weights"] = trained.weights
         return TOKENIZER.finish(
             out, summary | {"held_out_rmsd" if data.held_out else "training_rmsd": _errors(network, reported)}
         )
@@ -109,16 +105,13 @@ def build_task(network: FoldToken, examples: Examples, steps: int, device: torch
     lengths = [min(len(backbone), recipe.max_crop) for backbone in examples.backbones]
     objective = build_objective(network, recipe, float(np.mean(lengths))).to(device)
     optimizer = (
-        Muon(network.parameters(), recipe.lr, _BETAS, recipe.weight_decay)
+        Muon(network.parameters(), recipe.lr, recipe.weight_decay)
         if recipe.optimizer == "muon"
-        else torch.optim.AdamW(network.parameters(), recipe.lr, _BETAS, weight_decay=recipe.weight_decay, fused=True)
-    )
-    scheduler = LambdaLR(
-        optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
+        else torch.optim.AdamW(network.parameters(), recipe.lr, BETAS, weight_decay=recipe.weight_decay, fused=True)
     )
     names = [backbone.layout.name for backbone in examples.backbones]
     # Packed crops need no grouping by length, which would give one process all the long ones.
-    return Task(objective, optimizer, scheduler, names, [1] * len(names), examples.load, objective)
+    return Task(objective, optimizer, trapezoid(optimizer, steps), names, [1] * len(names), examples.load, objective)
 
 
 def _plan(recipe: Training, samples: int, seed: int) -> loop.Plan:
@@ -143,7 +136,7 @@ def _prepare(network: FoldToken, backbones: Sequence[Backbone], folder: Path, se
 
 
 def _errors(network: FoldToken, backbones: Sequence[Backbone]) -> dict[str, float]:
-    tokenizer, errors = FoldTokenizer(frozen(network), np.zeros(0)), {}
+    tokenizer, errors = FoldTokenizer(frozen(network)), {}
     for search in (True, False) if isinstance(network, StepFoldToken) else (False,):
         for size in REPORTED_SIZES:
             found = [
@@ -157,16 +150,3 @@ def _report(network: FoldToken, backbones: Sequence[Backbone], kind: str, step: 
     errors = _errors(network, backbones)
     log.info(f"Step {step:,}, {kind} RMSD in Å: {', '.join(f'{name} {error:.2f}' for name, error in errors.items())}")
     return errors
-
-
-def _save(network: FoldToken, backbones: Sequence[Backbone], path: Path, seed: int) -> str:
-    """With letters for search: the centres of the traits."""
-    tokenizer, chosen = (
-        FoldTokenizer(frozen(network), np.zeros(0)),
-        backbones[:: -(-len(backbones) // LETTER_STRUCTURES)],
-    )
-    traits = torch.cat(
-        [tokenizer.embed(backbone.cropped(0, 4 * REPORTED_LENGTH)).traits for backbone in chosen]
-    ).numpy()
-    save_network(tokenizer.network, KMeans(LETTERS, n_init=3, random_state=seed).fit(traits).cluster_centers_, path)
-    return tokenizer.weights

@@ -1,9 +1,8 @@
-"""A trained network as one file: its weights, its frozen code table and its search letters, with its shape."""
+"""A trained network as one file: its weights and its frozen code table, with its shape."""
 
 import json
 from pathlib import Path
 
-import numpy as np
 import safetensors.numpy
 import torch
 from safetensors import SafetensorError, safe_open
@@ -24,20 +23,17 @@ def frozen(network: FoldToken) -> FoldToken:
     return _filled(network.size, state | {"table": network.vectors()})
 
 
-def save_network(network: FoldToken, letters: np.ndarray, path: Path) -> None:
-    arrays = {name: value.numpy() for name, value in network.state_dict().items()} | {"letters": letters}
+def save_network(network: FoldToken, path: Path) -> None:
+    arrays = {name: value.numpy() for name, value in network.state_dict().items()}
     write_bytes(path, safetensors.numpy.save(arrays, {"architecture": network.size.model_dump_json()}))
 
 
-def load_network(path: Path) -> tuple[FoldToken, np.ndarray]:
+def load_network(path: Path) -> FoldToken:
     try:
         with safe_open(path, "pt") as stored:
-            size, state = (
-                Architecture.parse(json.loads((stored.metadata() or {})["architecture"]), path),
-                stored.get_tensors(),
-            )
-        letters = state.pop("letters").numpy()
-        return _filled(size, state), letters
+            size = Architecture.parse(json.loads((stored.metadata() or {})["architecture"]), path)
+            state = stored.get_tensors()
+        return _filled(size, state)
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise UserError(f"{path} does not hold a FoldToken4 network: {' '.join(str(error).split())[:300]}") from error
 

@@ -59,6 +59,9 @@ class StepTokenizer:
     def composed(self, record: TokenRecord) -> None:
         """Its decoder only smooths the composed steps, so there is no start to compare with."""
 
+    def open_to_doubt(self, record: TokenRecord) -> TokenRecord:
+        raise UserError("steps cannot tell a wrong token. Leave out --mend, or use foldtoken4.")
+
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """Decode and encode again: a table from fine codes to coarse ones would lose the search's corrections."""
         if codes == record.codes:
@@ -74,7 +77,7 @@ class StepTokenizer:
         )
 
     def describe(self, backbone: Backbone) -> Description:
-        return Description(self.letters(backbone), None)
+        return Description.of(backbone, self.letters(backbone))
 
     def code_steps(self, size: int) -> np.ndarray:
         """(size, 12) float32."""

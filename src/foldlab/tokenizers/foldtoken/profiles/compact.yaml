@@ -16,7 +16,7 @@ model:
   window_width: 128
   search_penalty: 5
 training:
-  epochs: 7
+  epochs: 5
   batch_size: 8
   micro_batch_size: 4
   min_crop: 96
