@@ -19,7 +19,7 @@ from foldlab.benchmark.tracks import Track
 
 Config = dict[str, Any]
 CONFIG_FILE = "config.yaml"
-BUILT_IN_MODULES = ("foldlab.folding.af2", "foldlab.folding.floors")
+BUILT_IN_MODULES = ("foldlab.folding.af2", "foldlab.folding.floors", "foldlab.folding.quick.hooks")
 _BUILT_IN = Path(foldlab.folding.__file__).with_name("recipes")
 
 

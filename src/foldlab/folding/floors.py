@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from foldlab.base.settings import Settings
-from foldlab.geometry.building import chain_frames, place_atoms
+from foldlab.geometry.building import build_chain
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import NAMES, UNKNOWN
 
@@ -52,4 +52,4 @@ def run_batch(model: nn.Module, batch: dict[str, Any], cfg: Config, training: bo
     backbone = torch.tensor([180.0, cfg["model"]["phi"], cfg["model"]["psi"]], device=aatype.device)
     angles = torch.cat([backbone.expand(*aatype.shape, 3), lookup(_CHIS, aatype)], -1).deg2rad()
     torsions = torch.stack([angles.sin(), angles.cos()], -1)
-    return {"pred_atom14": place_atoms(chain_frames(torsions, aatype), torsions, aatype)[0]}
+    return {"pred_atom14": build_chain(torsions, aatype)}

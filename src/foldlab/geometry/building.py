@@ -85,3 +85,8 @@ def chain_frames(torsions: Tensor, aatype: Tensor) -> Tensor:
     steps = lookup(_TO_C, before) @ psi[:, :-1] @ lookup(_TO_N, before) @ omega[:, 1:]
     steps = steps @ lookup(_TO_CA, after) @ phi[:, 1:] @ lookup(_AT_CA, after)
     return compose_along(torch.cat([on_device(_IDENTITY, aatype.device).expand(len(aatype), 1, 4, 4), steps], 1))
+
+
+def build_chain(torsions: Tensor, aatype: Tensor) -> Tensor:
+    """(B, L, 14, 3) atoms of an unbroken chain."""
+    return place_atoms(chain_frames(torsions, aatype), torsions, aatype)[0]

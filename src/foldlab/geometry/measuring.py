@@ -59,10 +59,10 @@ def dihedrals(atoms: Tensor) -> Tensor:
 
 def beta_carbons(atoms: Tensor, aatype: Tensor) -> Tensor:
     """Of positions or a mask: CB, or CA where the residue type has none."""
-    return take_slots(atoms, lookup(_BETA_SLOT, aatype))[:, :, 0]
+    return take_slots(atoms, lookup(BETA_SLOT, aatype))[:, :, 0]
 
 
-_BETA_SLOT = np.array([[CA if name in ("GLY", "UNK") else CB] for name in NAMES])
+BETA_SLOT = np.array([[CA if name in ("GLY", "UNK") else CB] for name in NAMES])
 
 
 def _turn_atoms(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from foldlab.structure.superposition import fitted_rmsd
 CONTACT_DISTANCE = 5.0
 CLASH_OVERLAP = 0.4
 SPHERE_RADIUS = 6.0
-_LANES = 16
+LANES = 16
 
 
 def contact_scores(
@@ -20,8 +20,8 @@ def contact_scores(
 ) -> tuple[float, float, float]:
     """`cad_atom14`, `molprobity_clash_atom14` and `sg_atom14`."""
     made, true = _lanes(model, mask), _lanes(reference, mask)
-    made_spheres, true_spheres = _spheres(model, mask), _spheres(reference, mask)
-    radii = np.zeros((len(mask), _LANES), np.float32)
+    made_spheres, true_spheres = bounding_spheres(model, mask), bounding_spheres(reference, mask)
+    radii = np.zeros((len(mask), LANES), np.float32)
     radii[:, :SLOTS] = RADII[aatype] * mask
     cad, clashes = _compare_contacts(made, true, made_spheres, true_spheres, radii)
     return cad, 1 / (1 + 10 * clashes / max(1, int(mask.sum()))), _sphere_grinder(model, reference, mask, true_spheres)
@@ -29,13 +29,13 @@ def contact_scores(
 
 def _lanes(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(L, 3, 16), one vector register to an axis, with absent atoms far away."""
-    lanes = np.full((len(mask), 3, _LANES), 1e9, np.float32)
+    lanes = np.full((len(mask), 3, LANES), 1e9, np.float32)
     np.copyto(lanes[..., :SLOTS], positions.transpose(0, 2, 1), where=mask[:, None])
     return lanes
 
 
 @kernel
-def _spheres(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def bounding_spheres(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(4, L): centre and radius of a sphere around each residue's atoms, with a margin for rounding."""
     spheres = np.zeros((4, len(mask)))
     for residue in range(len(mask)):
@@ -55,7 +55,7 @@ def _spheres(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _mark_near(spheres: np.ndarray, x: float, y: float, z: float, reach: float, near: np.ndarray) -> None:
+def mark_near(spheres: np.ndarray, x: float, y: float, z: float, reach: float, near: np.ndarray) -> None:
     for j in range(len(near)):
         square = (spheres[0, j] - x) ** 2 + (spheres[1, j] - y) ** 2 + (spheres[2, j] - z) ** 2
         near[j] = square <= (reach + spheres[3, j]) ** 2
@@ -69,7 +69,7 @@ def _touching(lanes: np.ndarray, radii: np.ndarray, i: int, j: int) -> tuple[int
         if radii[i, slot] > 0:
             x, y, z = lanes[i, 0, slot], lanes[i, 1, slot], lanes[i, 2, slot]
             reach = radii[i, slot] - np.float32(CLASH_OVERLAP)
-            for lane in range(_LANES):
+            for lane in range(LANES):
                 square = (lanes[j, 0, lane] - x) ** 2 + (lanes[j, 1, lane] - y) ** 2 + (lanes[j, 2, lane] - z) ** 2
                 contacts = np.int32(contacts + (square < np.float32(CONTACT_DISTANCE**2)))
                 clashes = np.int32(clashes + (square < (reach + radii[j, lane]) ** 2))
@@ -85,7 +85,7 @@ def _compare_contacts(
     difference, largest, clashes = 0.0, 0.0, 0
     for i in range(len(radii)):
         for spheres, near in ((made_spheres, near_made), (true_spheres, near_true)):
-            _mark_near(spheres, spheres[0, i], spheres[1, i], spheres[2, i], spheres[3, i] + CONTACT_DISTANCE, near[:i])
+            mark_near(spheres, spheres[0, i], spheres[1, i], spheres[2, i], spheres[3, i] + CONTACT_DISTANCE, near[:i])
         for j in range(i):
             if (near_made[j] or near_true[j]) and sizes[i] * sizes[j] > 0:
                 made_contacts, clashing = _touching(made, radii, i, j) if near_made[j] else (0, 0)
@@ -104,7 +104,7 @@ def _sphere_grinder(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, 
         if not mask[i, CA]:
             continue
         x, y, z = reference[i, CA, 0], reference[i, CA, 1], reference[i, CA, 2]
-        _mark_near(spheres, float(x), float(y), float(z), SPHERE_RADIUS, near)
+        mark_near(spheres, float(x), float(y), float(z), SPHERE_RADIUS, near)
         count = 0
         for j in range(len(mask)):
             for slot in range(SLOTS if near[j] else 0):

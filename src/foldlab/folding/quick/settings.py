@@ -1,0 +1,39 @@
+"""The sections of a recipe that `quick` owns."""
+
+from pydantic import Field
+
+from foldlab.base.settings import Settings
+
+
+class Model(Settings):
+    single: int = Field(default=96, ge=16, multiple_of=16)
+    pair: int = Field(default=32, ge=2)
+    single_blocks: int = Field(default=3, ge=0)
+    pair_blocks: int = Field(default=4, ge=0)
+    covariation: bool = True
+    triangles: bool = True
+    pair_window: int = Field(default=3, ge=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+
+
+class Optimizer(Settings):
+    lr: float = Field(default=6e-3, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    grad_clip_norm: float = Field(default=1.0, ge=0)
+
+
+class Descent(Settings):
+    starts: int = Field(default=3, ge=1)
+    steps: int = Field(default=250, ge=0)
+    """Of one start, from coarse to fine. With 0, the chain is composed from the network's torsions alone."""
+    likelihood: float = Field(default=0.07, ge=0)
+    closeness: float = Field(default=0.4, ge=0)
+    pull: float = Field(default=0.005, ge=0)
+    """The weights of a distance's log likelihood, of its expected lDDT and of its expected error."""
+    clash: float = Field(default=40, ge=0)
+
+
+class Protocol(Settings):
+    model: Model = Model()
+    optim: Optimizer = Optimizer()
+    descent: Descent = Descent()
