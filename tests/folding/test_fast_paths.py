@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from foldlab.folding import af2, attention, layers, stack
 from foldlab.folding.cpu import attention as cpu_attention
 from foldlab.folding.cpu import gate, norm, transpose
+from foldlab.training import linear
 from foldlab.training.devices import World
 from helpers import needs
 
@@ -88,6 +89,7 @@ def test_the_whole_model_on_the_cpu_kernels(make_model, batch_of):
     fast = loss_and_gradient(model, cfg, batch)
     with (
         mock.patch.object(layers, "applies", return_value=False),
+        mock.patch.object(linear, "applies", return_value=False),
         mock.patch.object(attention, "applies", return_value=False),
     ):
         assert_close_overall(fast, loss_and_gradient(model, cfg, batch), 1e-3)

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.folding.cpu import attention as cpu_attention
-from foldlab.folding.cpu.threads import applies
 from foldlab.folding.layers import LayerNorm, Linear, by_rows, gated, hide_keys
+from foldlab.training.linear import applies
 
 
 def attend(projected: Tensor, bias: Tensor | None) -> Tensor:

@@ -12,7 +12,7 @@ from foldlab.base.vectors import LANES
 from foldlab.folding.cpu import gate as cpu_gate
 from foldlab.folding.cpu import norm as cpu_norm
 from foldlab.folding.cpu import transpose as cpu_transpose
-from foldlab.folding.cpu.threads import applies
+from foldlab.training.linear import FastLinear, applies
 
 Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 
@@ -20,12 +20,15 @@ MASKED = -1e9
 """Added to attention logits. It is finite, so a query with no key gives a number, which later masks ignore."""
 CHUNK_ELEMENTS, MIN_CHUNK_ROWS = 1 << 22, 32
 _TRUNCATED_NORMAL_STD = 0.87962566
-# Below these sizes a fast path costs more to start than it saves.
-_MIN_CONVOLUTION_WIDTH, _MIN_CONVOLUTION_WORK, _MIN_KERNEL_SIZE = 32, 1 << 23, 1 << 15
+# Below this size a kernel costs more to start than it saves.
+_MIN_KERNEL_SIZE = 1 << 15
 
 
-class Linear(nn.Linear):
+class Linear(FastLinear):
     """Several inits make as many equal layers side by side, to be computed in one product."""
+
+    min_work = 1 << 23
+    """Crops repeat their shapes."""
 
     def __init__(self, inputs: int, outputs: int, *inits: Init, bias: bool = True) -> None:
         inits = inits or ("lecun",)
@@ -45,14 +48,6 @@ class Linear(nn.Linear):
 
     def reset_parameters(self) -> None:
         """The constructor does it."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        narrowest, work = min(self.weight.shape), x.numel() * self.out_features
-        if applies(x) and narrowest >= _MIN_CONVOLUTION_WIDTH and work >= _MIN_CONVOLUTION_WORK:
-            # As a 1 × 1 convolution the product goes to oneDNN, which uses AVX-512 on AMD's processors as MKL does not.
-            image = x.reshape(1, 1, -1, self.in_features).permute(0, 3, 1, 2)
-            return F.conv2d(image, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).view(*x.shape[:-1], -1)
-        return super().forward(x)
 
 
 class LayerNorm(nn.LayerNorm):

@@ -15,6 +15,7 @@ from foldlab.tokenizers.evaluation import evaluate_backbones, read_backbones
 from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, Tokenizer, load_tokenizer
 
 WORST_CASES = 2
+_TICKS = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
 
 
 def write_evaluation(
@@ -77,10 +78,10 @@ def _by_length(found: dict[str, Any], errors: dict[int, np.ndarray]) -> Figure:
         | {
             "y": values.round(3).tolist(),
             "name": f"{codes:,} codes",
-            "marker": {"color": colour(index), "size": 4, "opacity": 0.7},
+            "marker": {"color": colour(index), "size": 5, "opacity": 0.7},
         }
         for index, (codes, values) in enumerate(errors.items())
     ]
     return figure(
-        traces, "A point to a structure", "Residues", "Backbone RMSD, Å", yaxis={"type": "log", "dtick": "D2"}
+        traces, "A point to a structure", "Residues", "Backbone RMSD, Å", yaxis={"type": "log", "tickvals": _TICKS}
     )

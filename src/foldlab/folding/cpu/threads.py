@@ -10,16 +10,6 @@ from torch import Tensor
 from foldlab.base.kernels import Function
 
 
-def applies(x: Tensor) -> bool:
-    """Whether the fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
-    return (
-        x.is_cpu
-        and x.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-        and not torch.is_autocast_enabled("cpu")
-    )
-
-
 def parallel_kernel(function: Function) -> Function:
     """Unlike `base.kernels.kernel` it passes NaN through, so that a diverged run is noticed."""
     return cast(Function, numba.njit(parallel=True, cache=True, nogil=True, error_model="numpy")(function))

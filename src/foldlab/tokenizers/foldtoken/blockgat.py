@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from foldlab.tokenizers.foldtoken.graph import Graph, radial_bases
 from foldlab.tokenizers.foldtoken.packing import gather
 from foldlab.tokenizers.foldtoken.settings import Architecture
+from foldlab.training.linear import FastLinear
 
 LENGTH_UNIT = 10.0
 """In Å, of learned points and shifts."""
@@ -21,18 +22,13 @@ _DISTANCE_REACH = 50.0
 
 def perceptron(widths: list[int], activation: Callable[[], nn.Module] = nn.ReLU) -> list[nn.Module]:
     """An activation before each linear map, so it follows a first map of the caller's own."""
-    return [part for pair in pairwise(widths) for part in (activation(), nn.Linear(*pair))]
+    return [part for pair in pairwise(widths) for part in (activation(), FastLinear(*pair))]
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+    layer = FastLinear(inputs, outputs)
     nn.init.zeros_(layer.weight), nn.init.zeros_(layer.bias)
     return layer
-
-
-def add_linear(sums: Tensor, layer: nn.Linear, inputs: Tensor) -> Tensor:
-    """`sums + layer(inputs)` for a layer without bias, in one pass over memory."""
-    return torch.addmm(sums.flatten(0, 1), inputs.flatten(0, 1), layer.weight.T).view_as(sums)
 
 
 class EdgeInput(nn.Module):
@@ -40,12 +36,12 @@ class EdgeInput(nn.Module):
 
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.ends = nn.Linear(size.width, 2 * size.edge_width)
-        self.edge = nn.Linear(size.edge_width, size.edge_width, bias=False)
+        self.ends = FastLinear(size.width, 2 * size.edge_width)
+        self.edge = FastLinear(size.edge_width, size.edge_width, bias=False)
 
     def forward(self, nodes: Tensor, edges: Tensor, graph: Graph) -> Tensor:
         own, other = self.ends(nodes).chunk(2, -1)
-        return add_linear(gather(other.contiguous(), graph.neighbours) + own[:, None], self.edge, edges)
+        return gather(other.contiguous(), graph.neighbours) + own[:, None] + self.edge(edges)
 
 
 class Geometry(nn.Module):
@@ -54,11 +50,11 @@ class Geometry(nn.Module):
     def __init__(self, size: Architecture) -> None:
         super().__init__()
         points, width, self.bases = 3 * size.points, size.edge_width, size.radial_bases
-        self.node_points, self.edge_points = nn.Linear(size.width, points), nn.Linear(width, points)
-        self.own = nn.Linear(points, width)
-        self.joined = nn.Linear(3 * points + size.points + 12 + self.bases, width, bias=False)
+        self.node_points, self.edge_points = FastLinear(size.width, points), FastLinear(width, points)
+        self.own = FastLinear(points, width)
+        self.joined = FastLinear(3 * points + size.points + 12 + self.bases, width, bias=False)
         self.output = nn.Sequential(nn.LayerNorm(width), *perceptron([width] * size.depth))
-        self.kept = nn.Linear(width, width, bias=False)
+        self.kept = FastLinear(width, width, bias=False)
 
     def forward(self, nodes: Tensor, edges: Tensor, graph: Graph) -> Tensor:
         own, edge = self.node_points(nodes), self.edge_points(edges)
@@ -73,7 +69,7 @@ class Geometry(nn.Module):
             radial_bases(shifts.norm(dim=-1, keepdim=True), self.bases, _DISTANCE_REACH),
         ]
         joined = torch.cat([edge, edge_turned, own_turned, x + y + z, *pose], -1)
-        return add_linear(self.output(self.joined(joined) + self.own(own)[:, None]), self.kept, edges)
+        return self.output(self.joined(joined) + self.own(own)[:, None]) + self.kept(edges)
 
 
 class BlockGAT(nn.Module):
@@ -83,11 +79,11 @@ class BlockGAT(nn.Module):
         self.geometry = Geometry(size)
         self.score_input = EdgeInput(size)
         self.scores = nn.Sequential(*perceptron([edge] * (size.depth - 1) + [size.heads]))
-        self.values, self.message = nn.Linear(edge, edge), nn.Linear(edge, 2 * width)
+        self.values, self.message = FastLinear(edge, edge), FastLinear(edge, 2 * width)
         self.transition = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * width), *perceptron([4 * width, width]), nn.LayerNorm(width)
+            nn.LayerNorm(width), FastLinear(width, 4 * width), *perceptron([4 * width, width]), nn.LayerNorm(width)
         )
-        self.context = nn.Sequential(nn.Linear(width, width), *perceptron([width] * size.depth), nn.Sigmoid())
+        self.context = nn.Sequential(FastLinear(width, width), *perceptron([width] * size.depth), nn.Sigmoid())
         self.edge_input = EdgeInput(size) if updates_edges else None
         if updates_edges:
             self.edge_update = nn.Sequential(*perceptron([edge] * size.depth, nn.GELU))

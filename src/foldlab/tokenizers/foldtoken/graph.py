@@ -12,6 +12,7 @@ from foldlab.geometry.frames import from_axes, origins, rotations, to_global, to
 from foldlab.structure.residues import CA, C, N, O
 from foldlab.tokenizers.foldtoken.packing import Packing, gather
 from foldlab.tokenizers.foldtoken.settings import Architecture
+from foldlab.training.linear import FastLinear
 
 FEATURE_REACH, CONTACT_REACH = 20.0, 10.0
 """In Å, the last radial basis."""
@@ -108,9 +109,9 @@ class Featurizer(nn.Module):
         super().__init__()
         vector, self.bases = 3 + size.radial_bases, size.radial_bases
         self.contact_bases = size.contact_bases
-        self.nodes = nn.Sequential(nn.Linear(4 * vector, size.width), *_finish(size.width))
-        self.own = nn.Linear(4 * vector, size.edge_width)
-        self.other = nn.Linear(5 * vector + 9 + 2 * _FREQUENCIES + 4 * size.contact_bases, size.edge_width, bias=False)
+        self.nodes = nn.Sequential(FastLinear(4 * vector, size.width), *_finish(size.width))
+        self.own = FastLinear(4 * vector, size.edge_width)
+        self.other = FastLinear(5 * vector + 9 + 2 * _FREQUENCIES + 4 * size.contact_bases, size.edge_width, bias=False)
         self.edges = nn.Sequential(*_finish(size.edge_width))
         self.other_chain = nn.Parameter(torch.randn(size.edge_width) * 0.5)
         phases = torch.arange(-_MAX_OFFSET, _MAX_OFFSET + 1)[:, None] * 1e4 ** -(
@@ -143,4 +144,4 @@ class Featurizer(nn.Module):
 
 
 def _finish(width: int) -> list[nn.Module]:
-    return [nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width)]
+    return [nn.LayerNorm(width), nn.ReLU(), FastLinear(width, width)]

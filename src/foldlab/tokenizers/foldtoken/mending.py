@@ -10,6 +10,7 @@ from foldlab.tokenizers.foldtoken.blockgat import zeroed
 from foldlab.tokenizers.foldtoken.packing import Packing, gather
 from foldlab.tokenizers.foldtoken.quantizer import SIZES
 from foldlab.tokenizers.foldtoken.step_codes import POSE_WIDTH, poses
+from foldlab.training.linear import FastLinear
 
 STEP_FEATURES = 12 + POSE_WIDTH + 1
 _REACHES = (1, 2, 1, 4)
@@ -25,10 +26,10 @@ class WindowLayers(nn.Module):
     def __init__(self, inputs: int, width: int, layers: int) -> None:
         super().__init__()
         self.reaches = _REACHES[:layers]
-        self.start = nn.Linear(9 * inputs, width)
+        self.start = FastLinear(9 * inputs, width)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers + 1))
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width)) for _ in range(layers)
+            nn.Sequential(FastLinear(3 * width, width), nn.GELU(), FastLinear(width, width)) for _ in range(layers)
         )
 
     def forward(self, features: Tensor, packing: Packing) -> Tensor:

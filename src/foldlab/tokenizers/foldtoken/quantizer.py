@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.tokenizers.foldtoken.settings import Architecture
+from foldlab.training.linear import FastLinear
 
 MAX_BITS = 12
 SIZES = tuple(2**bits for bits in range(5, MAX_BITS + 1))
@@ -44,12 +45,12 @@ class Adapters(nn.Module):
                     part
                     for inputs, outputs in pairwise(widths)
                     for part in (
-                        nn.Linear(inputs, outputs, bias=False),
+                        FastLinear(inputs, outputs, bias=False),
                         nn.BatchNorm1d(outputs, track_running_stats=False),
                         nn.ReLU(),
                     )
                 ),
-                nn.Linear(widths[-1], CODE_WIDTH),
+                FastLinear(widths[-1], CODE_WIDTH),
             )
             for _ in SIZES
         )

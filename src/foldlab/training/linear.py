@@ -1,0 +1,32 @@
+"""A linear layer that is about twice as fast on some CPUs."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_MIN_WIDTH = 32
+
+
+def applies(x: Tensor) -> bool:
+    """Whether the CPU's fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
+    return (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+class FastLinear(nn.Linear):
+    """As a 1 × 1 convolution the product goes to oneDNN, which uses AVX-512 on AMD's processors as MKL does not."""
+
+    min_work = 1 << 26
+    """In multiplications. Less would not repay compiling a kernel for each new shape."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not applies(x) or min(self.weight.shape) < _MIN_WIDTH or x.numel() * self.out_features < self.min_work:
+            return super().forward(x)
+        image = x.reshape(1, 1, -1, self.in_features).permute(0, 3, 1, 2)
+        # On one thread PyTorch calls oneDNN only for a dilated kernel, which at this size changes nothing else.
+        product = F.conv2d(image, self.weight[..., None, None], self.bias, dilation=1 + (torch.get_num_threads() == 1))
+        return product.permute(0, 2, 3, 1).view(*x.shape[:-1], -1)
