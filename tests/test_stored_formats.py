@@ -1,4 +1,4 @@
-"""What released versions wrote must keep opening. The archive is never made again; a new format adds another."""
+"""What released versions wrote must keep opening. An archive is never made again; a new format adds another."""
 
 import tarfile
 
@@ -15,8 +15,9 @@ from helpers import FILES, foldlab
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("formats")
-    with tarfile.open(FILES / "formats-1.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for path in FILES.glob("formats-*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
     return folder
 
 
@@ -48,7 +49,14 @@ def test_a_run_still_reports_and_predicts_what_it_did(stored, sample, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "tokenizer"), [("tokens.jsonl", "steps"), ("tokens.parquet", "steps"), ("own.jsonl", "tokenizer")]
+    ("name", "tokenizer"),
+    [
+        ("tokens.jsonl", "steps"),
+        ("tokens.parquet", "steps"),
+        ("own.jsonl", "tokenizer"),
+        ("foldtoken4.jsonl", "foldtoken4"),
+        ("foldtoken4-regions.parquet", "foldtoken4"),
+    ],
 )
 def test_token_files_decode_to_their_structure(stored, chain, tmp_path, name, tokenizer):
     tokenizer = stored / tokenizer if (stored / tokenizer).exists() else tokenizer

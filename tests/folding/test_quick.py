@@ -119,7 +119,7 @@ def test_couplings_are_the_shrunk_inverse_covariance_and_find_a_planted_pair():
 @pytest.fixture(scope="module")
 def model():
     torch.manual_seed(0)
-    network = hooks.build_model(hooks.default_config()).eval().requires_grad_(False)
+    network = hooks.build_model(hooks.Protocol().model_dump()).eval().requires_grad_(False)
     for weight in network.parameters():
         weight += 0.02 * torch.randn_like(weight)
     return network
@@ -138,7 +138,7 @@ def test_padding_and_batch_mates_change_no_belief(model, sample):
 def test_any_lone_sequence_gets_a_chain_and_a_confidence(model, tmp_path, sequence):
     (tmp_path / "query.fasta").write_text(f">query\n{sequence}\n")
     batch = prediction_batch("a", [alignment_features(read_queries(tmp_path / "query.fasta")[0][1])], 192)
-    answer = hooks.run_batch(model, batch, hooks.default_config(), training=False)
+    answer = hooks.run_batch(model, batch, hooks.Protocol().model_dump(), training=False)
     assert answer["pred_atom14"].isfinite().all() and ((answer["plddt"] >= 0) & (answer["plddt"] <= 100)).all()
     assert ((answer["pred_atom14"][0, :, CA].diff(dim=0).norm(dim=-1) - 3.8).abs() < 0.1).all()
 

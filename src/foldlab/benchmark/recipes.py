@@ -122,7 +122,7 @@ def resolve(recipe: Recipe, track: Track, overrides: Sequence[str] = ()) -> tupl
     defaults = RunnerSettings().model_dump()
     own = importlib.import_module(recipe.config["submission"]["module"]) if recipe.is_built_in else None
     if own:
-        defaults = _merged(defaults, own.default_config())
+        defaults = _merged(defaults, own.Protocol().model_dump())
         _refuse_unknown(recipe.config, defaults | {"submission": None, "run_name": None}, recipe.file)
     config = _merged(defaults, recipe.config)
     constants = {
@@ -138,7 +138,7 @@ def resolve(recipe: Recipe, track: Track, overrides: Sequence[str] = ()) -> tupl
         set_key(config, key, value)
     _apply_overrides(config, overrides, track)
     config = _merged(config, RunnerSettings.parse(config, recipe.file).model_dump())
-    config = _merged(config, own.check_config(config)) if own else config
+    config = _merged(config, own.Protocol.of(config).model_dump()) if own else config
     _settle_budget(config, track)
     changes = [
         f"{key} is {get_key(config, key)}, not {value}"

@@ -1,6 +1,6 @@
 """The AlphaFold2 reference model behind the four submission hooks."""
 
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,32 +9,17 @@ from torch.optim.lr_scheduler import LambdaLR
 from foldlab.folding.losses import loss_terms
 from foldlab.folding.network import AlphaFold, Batch
 from foldlab.folding.protocol import FINE_TUNING_TERMS, Protocol
+from foldlab.folding.sections import Config
 from foldlab.training.averaging import Averaged
-
-Config = dict[str, Any]
-
-
-def _protocol(cfg: Config) -> Protocol:
-    return Protocol.parse({name: cfg[name] for name in Protocol.model_fields if name in cfg}, "The recipe")
-
-
-def default_config() -> Config:
-    """Every setting that the hooks read. A recipe may hold no other."""
-    return Protocol().model_dump()
-
-
-def check_config(cfg: Config) -> Config:
-    """The same sections, validated and with their values in the right types."""
-    return _protocol(cfg).model_dump()
 
 
 def build_model(cfg: Config) -> Averaged:
-    settings = _protocol(cfg).model
+    settings = Protocol.of(cfg).model
     return Averaged(AlphaFold(settings), settings.average_decay)
 
 
 def build_optimizer(cfg: Config, model: Averaged) -> torch.optim.Optimizer:
-    optim = _protocol(cfg).optim
+    optim = Protocol.of(cfg).optim
     optimizer = torch.optim.Adam(
         model.parameters(), optim.lr, (optim.beta1, optim.beta2), optim.eps, optim.weight_decay, fused=True
     )
@@ -43,12 +28,12 @@ def build_optimizer(cfg: Config, model: Averaged) -> torch.optim.Optimizer:
 
 
 def build_scheduler(cfg: Config, optimizer: torch.optim.Optimizer) -> LambdaLR:
-    schedule, steps = _protocol(cfg).schedule, cfg["train"]["max_steps"]
+    schedule, steps = Protocol.of(cfg).schedule, cfg["train"]["max_steps"]
     return LambdaLR(optimizer, lambda step: schedule.lr_factor(step, steps))
 
 
 def run_batch(model: Averaged, batch: Batch, cfg: Config, training: bool) -> dict[str, Tensor]:
-    protocol = _protocol(cfg)
+    protocol = Protocol.of(cfg)
     if not training:
         outputs = model(batch, torch.zeros_like(batch["aatype"][:, 0]), protocol.model.cycles)
         return {"pred_atom14": outputs.folded.atoms, "plddt": outputs.plddt}

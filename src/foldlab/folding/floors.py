@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from foldlab.base.settings import Settings
+from foldlab.folding.sections import Config, Sections
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import NAMES, UNKNOWN
-
-Config = dict[str, Any]
 
 # χ angles in degrees of a common rotamer of each type.
 # fmt: off
@@ -30,12 +29,8 @@ class Backbone(Settings):
     psi: float = 130.0
 
 
-def default_config() -> Config:
-    return {"model": Backbone().model_dump()}
-
-
-def check_config(cfg: Config) -> Config:
-    return {"model": Backbone.parse(cfg["model"], "The recipe's model").model_dump()}
+class Protocol(Sections):
+    model: Backbone = Backbone()
 
 
 def build_model(cfg: Config) -> nn.Module:

@@ -10,6 +10,7 @@ from torch import Tensor
 from foldlab.base.settings import Settings
 from foldlab.folding.msa_features import uniform
 from foldlab.folding.network import NetworkSettings
+from foldlab.folding.sections import Sections
 
 PAPER_STEPS = 30_000
 FINE_TUNING_TERMS = ("violation", "resolved", "aligned_error")
@@ -97,7 +98,7 @@ class Schedule(Settings):
         return factor * self.fine_tuning_lr_factor if self.is_fine_tuning(step, steps) else factor
 
 
-class Protocol(Settings):
+class Protocol(Sections):
     """The sections of a recipe that the AlphaFold2 hooks own."""
 
     model: Model = Model()

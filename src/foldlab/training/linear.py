@@ -23,8 +23,18 @@ class FastLinear(nn.Linear):
     min_work = 1 << 26
     """In multiplications. Less would not repay compiling a kernel for each new shape."""
 
+    def plus(self, sums: Tensor, x: Tensor) -> Tensor:
+        """`sums + self(x)` for a layer without bias. Without gradients it overwrites `sums`, which saves a pass."""
+        if self._is_worth_it(x) or torch.is_grad_enabled():
+            return sums + self(x)
+        sums.view(-1, self.out_features).addmm_(x.reshape(-1, self.in_features), self.weight.T)
+        return sums
+
+    def _is_worth_it(self, x: Tensor) -> bool:
+        return applies(x) and min(self.weight.shape) >= _MIN_WIDTH and x.numel() * self.out_features >= self.min_work
+
     def forward(self, x: Tensor) -> Tensor:
-        if not applies(x) or min(self.weight.shape) < _MIN_WIDTH or x.numel() * self.out_features < self.min_work:
+        if not self._is_worth_it(x):
             return super().forward(x)
         image = x.reshape(1, 1, -1, self.in_features).permute(0, 3, 1, 2)
         # On one thread PyTorch calls oneDNN only for a dilated kernel, which at this size changes nothing else.

@@ -13,6 +13,7 @@ from foldlab.tokenizers.backbone import Backbone, Layout
 from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_size, read_backbones
 from foldlab.tokenizers.foldtoken.tokenizer import MAX_RESIDUES
 from foldlab.tokenizers.foldtoken.weights import SHIPPED
+from foldlab.tokenizers.matching import best_hits
 from foldlab.tokenizers.search import top_hit_accuracy
 from foldlab.tokenizers.token_files import read_records
 from helpers import SHARED, foldlab, refused
@@ -176,6 +177,19 @@ def test_bare_tokens_are_trusted_unless_mending_is_asked_for(shipped, stored, ch
 def test_a_spoilt_record_is_named(stored, tmp_path, change, phrase):
     (tmp_path / "in.jsonl").write_text(json.dumps(stored | change))
     assert refused(foldlab("tokens", "decode", tmp_path / "in.jsonl", "--out", tmp_path / "out.jsonl"), phrase)
+
+
+def test_steps_refuses_to_mend_before_writing(tmp_path):
+    (tmp_path / "in.json").write_text("[1, 2, 3]")
+    assert refused(foldlab("tokens", "decode", tmp_path / "in.json", "--mend", "--out", tmp_path / "out"), "--mend")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 5, 40])
+def test_a_structure_of_any_length_is_most_like_itself(shipped, backbones, length):
+    described = [shipped.describe(one) for one in (backbones[1], backbones[2].cropped(0, length))]
+    (hits,) = best_hits(None, described[1:], described, 2)
+    assert hits[0][0] == 1 and (length < 3 or hits[0][1] == pytest.approx(1, abs=1e-3))
 
 
 def test_search_and_convert_follow_the_file_s_tokenizer(sample, tmp_path):

@@ -15,7 +15,7 @@ from foldlab.tokenizers.foldtoken.training import build_task, load_profile, trai
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
 from foldlab.training.samples import Sample
-from helpers import FOLDLAB, foldlab, refused
+from helpers import FOLDLAB, foldlab, foldlab_process, refused
 
 SMALL = [
     f"model.{text}"
@@ -73,7 +73,9 @@ def compact_step(histones, dimer, device):
     """The terms and the gradients of one batch with every kind of example."""
     backbones, profile = (
         [*Sources.find(histones).backbones([]), dimer],
-        load_profile("compact", ["training.temperatures=[[0, 1e-9]]"]),
+        load_profile(
+            "compact", ["training.temperatures=[[0, 1e-9]]", "model.decoder_layers=3", "model.dropped_layers=0"]
+        ),
     )
     network = build_network(profile.model)
     network.load_state_dict(load_tokenizer("foldtoken4").network.state_dict(), strict=False)
@@ -105,7 +107,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
     overrides = [
         *SMALL,
         "model.encoder_layers=1",
-        "model.decoder_layers=1",
+        "model.decoder_layers=2",
         "training.batch_size=2",
         "training.held_out_share=0",
     ]
@@ -124,7 +126,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
         "--json",
         "--out",
     ]
-    whole = foldlab(*command, tmp_path / "whole").json
+    whole = foldlab_process(*command, tmp_path / "whole").json
     with subprocess.Popen([*FOLDLAB, *map(str, command), tmp_path / "broken"], stderr=subprocess.DEVNULL) as process:
         while (
             process.poll() is None and not (tmp_path / "broken/training/checkpoints/step-000003.safetensors").exists()
@@ -132,7 +134,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
             time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    continued = foldlab(*command, tmp_path / "broken")
+    continued = foldlab_process(*command, tmp_path / "broken")
     assert "Continuing from step" in continued.stderr and continued.json["weights"] == whole["weights"]
     assert load_tokenizer(tmp_path / "broken").weights == whole["weights"]
     assert refused(foldlab(*command, tmp_path / "broken"), "--force")

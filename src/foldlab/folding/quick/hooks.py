@@ -13,34 +13,22 @@ from foldlab.folding.quick.distograms import ALPHA_MAP, expected_lddt, true_bins
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN
 from foldlab.folding.quick.network import Beliefs, QuickNetwork
 from foldlab.folding.quick.settings import Descent, Protocol
+from foldlab.folding.sections import Config
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.measuring import torsions
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import ATOM_EXISTS, CA, SLOTS, UNKNOWN
 from foldlab.training.muon import Muon, trapezoid
 
-Config = dict[str, Any]
 WEIGHTS = {"distances": 1.0, "backbone": 0.15, "side_chain": 0.075}
 
 
-def _protocol(cfg: Config) -> Protocol:
-    return Protocol.parse({name: cfg[name] for name in Protocol.model_fields if name in cfg}, "The recipe")
-
-
-def default_config() -> Config:
-    return Protocol().model_dump()
-
-
-def check_config(cfg: Config) -> Config:
-    return _protocol(cfg).model_dump()
-
-
 def build_model(cfg: Config) -> QuickNetwork:
-    return QuickNetwork(_protocol(cfg).model)
+    return QuickNetwork(Protocol.of(cfg).model)
 
 
 def build_optimizer(cfg: Config, model: QuickNetwork) -> Muon:
-    optim = _protocol(cfg).optim
+    optim = Protocol.of(cfg).optim
     return Muon(model.parameters(), optim.lr, optim.weight_decay)
 
 
@@ -51,7 +39,7 @@ def build_scheduler(cfg: Config, optimizer: Muon) -> LambdaLR:
 def run_batch(model: QuickNetwork, batch: dict[str, Any], cfg: Config, training: bool) -> dict[str, Tensor]:
     beliefs, aatype = model(batch), batch["aatype"].clamp(max=UNKNOWN)
     if not training:
-        return _predict(beliefs, aatype.cpu(), batch["residue_mask"].sum(1).tolist(), _protocol(cfg).descent)
+        return _predict(beliefs, aatype.cpu(), batch["residue_mask"].sum(1).tolist(), Protocol.of(cfg).descent)
     terms = loss_terms(beliefs, batch, aatype)
     loss = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum(0).mean()
     with torch.no_grad():

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from foldlab.base.settings import Settings
+from foldlab.folding.sections import Sections
 
 
 class Model(Settings):
@@ -33,7 +34,7 @@ class Descent(Settings):
     clash: float = Field(default=40, ge=0)
 
 
-class Protocol(Settings):
+class Protocol(Sections):
     model: Model = Model()
     optim: Optimizer = Optimizer()
     descent: Descent = Descent()

@@ -41,7 +41,7 @@ class EdgeInput(nn.Module):
 
     def forward(self, nodes: Tensor, edges: Tensor, graph: Graph) -> Tensor:
         own, other = self.ends(nodes).chunk(2, -1)
-        return gather(other.contiguous(), graph.neighbours) + own[:, None] + self.edge(edges)
+        return self.edge.plus(gather(other.contiguous(), graph.neighbours) + own[:, None], edges)
 
 
 class Geometry(nn.Module):
@@ -69,7 +69,7 @@ class Geometry(nn.Module):
             radial_bases(shifts.norm(dim=-1, keepdim=True), self.bases, _DISTANCE_REACH),
         ]
         joined = torch.cat([edge, edge_turned, own_turned, x + y + z, *pose], -1)
-        return self.output(self.joined(joined) + self.own(own)[:, None]) + self.kept(edges)
+        return self.kept.plus(self.output(self.joined(joined) + self.own(own)[:, None]), edges)
 
 
 class BlockGAT(nn.Module):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from foldlab.geometry.frames import from_axes, origins, rotations, to_global, to_local
 from foldlab.structure.residues import CA, C, N, O
@@ -30,7 +31,7 @@ def nearest_residues(points: Tensor, packing: Packing, count: int) -> tuple[Tens
         values = np.zeros_like(values)  # Any graph will do: the loss is not finite, and the trainer reports that.
     for length in packing.lengths:
         part = np.c_[values[start : start + length], ties[start : start + length]]
-        near = KDTree(part).query(part, count)[1]
+        near = KDTree(part, leafsize=32).query(part, count)[1]
         found.append(np.where(near < length, near + start, -1))
         start += length
     neighbours = torch.as_tensor(np.concatenate(found), device=points.device)
@@ -38,9 +39,12 @@ def nearest_residues(points: Tensor, packing: Packing, count: int) -> tuple[Tens
 
 
 def radial_bases(lengths: Tensor, count: int, reach: float) -> Tensor:
-    """(..., count) Gaussians of (..., 1) lengths. They are cut off before they become slow, denormal numbers."""
-    centres = torch.linspace(0, count, count, device=lengths.device)
-    return (lengths * (count / reach) - centres).square_().clamp_(max=20).neg_().exp_()
+    """(..., V · count) Gaussians of (..., V) lengths. They are cut off before they become slow, denormal numbers."""
+    centres = torch.linspace(0, count, count, device=lengths.device).repeat(lengths.shape[-1])
+    # A product repeats the lengths much faster than a broadcast along so short an axis.
+    spread = torch.eye(lengths.shape[-1], device=lengths.device).repeat_interleave(count, 0) * (count / reach)
+    offsets = F.linear(lengths, spread, -centres)
+    return torch.addcmul(offsets.new_zeros(()), offsets, offsets, value=-1, out=offsets).clamp_(min=-20).exp_()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +90,7 @@ def _describe(columns: Tensor, bases: int) -> list[Tensor]:
     lengths = (x + y + z + 0.01).sqrt_()
     return [
         (columns / lengths[..., None, :]).flatten(-2),
-        radial_bases(lengths[..., None], bases, FEATURE_REACH).flatten(-2),
+        radial_bases(lengths, bases, FEATURE_REACH),
     ]
 
 
@@ -131,11 +135,7 @@ class Featurizer(nn.Module):
             gather(self.sinusoids, offsets.masked_fill(apart, len(self.sinusoids) - 1)),
         ]
         if self.contact_bases:
-            features.append(
-                radial_bases((_contact_distances(graph) - 1.5)[..., None], self.contact_bases, CONTACT_REACH).flatten(
-                    -2
-                )
-            )
+            features.append(radial_bases(_contact_distances(graph) - 1.5, self.contact_bases, CONTACT_REACH))
         own = self.own(torch.cat(_describe(graph.own_atoms.mT, self.bases), -1))
         edges = self.edges(self.other(torch.cat(features, -1)) + own[:, None])
         if len(packing.lengths) <= int(packing.chain[-1]):

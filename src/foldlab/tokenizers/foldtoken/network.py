@@ -88,7 +88,9 @@ class FoldToken(nn.Module):
         self.adapters = Adapters(size) if trainable else None
         self.register_buffer("table", torch.zeros(CODES, CODE_WIDTH), persistent=not trainable)
         self.to_embedding, self.from_code = nn.Linear(size.width, CODE_WIDTH), nn.Linear(CODE_WIDTH, size.width)
-        self.decoder = nn.ModuleList(DecoderLayer(size) for _ in range(size.decoder_layers))
+        self.decoder = nn.ModuleList(
+            DecoderLayer(size) for _ in range(size.decoder_layers - (0 if trainable else size.dropped_layers))
+        )
 
     def vectors(self) -> Tensor:
         """(CODES, 32) of unit length."""
@@ -139,7 +141,7 @@ class StepFoldToken(FoldToken):
         )
         self.mender = Mender(size.window_width)
         self.from_mender = nn.Linear(size.window_width + 3, size.width)
-        self.bending = nn.ModuleList(Bending(size) for _ in range(size.decoder_layers))
+        self.bending = nn.ModuleList(Bending(size) for _ in self.decoder)
         self.to_denoised = zeroed(size.window_width, POSE_WIDTH)
         for adapter in self.adapters.sizes if self.adapters else ():
             for weight in list(adapter.children())[-1].parameters():

@@ -22,6 +22,8 @@ class Architecture(Settings):
     neighbours: int = Field(default=30, ge=2, le=64)
     encoder_layers: int = Field(default=8, ge=1)
     decoder_layers: int = Field(default=8, ge=1)
+    dropped_layers: int = Field(default=0, ge=0)
+    """The decoder's last ones, which are trained but not kept. Every layer's output has the loss, so any can be last."""
     contact_bases: int = Field(default=0, ge=0)
     """Finer radial bases, for the four distances that tell most about a contact."""
     adapter_width: int = Field(default=1024, ge=1)
@@ -34,9 +36,11 @@ class Architecture(Settings):
     """In Å², what the beam search pays for each unit of cosine by which a code falls short of the encoder's choice."""
 
     @model_validator(mode="after")
-    def _heads_divide(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.edge_width % self.heads:
             raise ValueError("edge_width must be a multiple of heads")
+        if self.dropped_layers >= self.decoder_layers:
+            raise ValueError("decoder_layers must exceed dropped_layers")
         return self
 
 

@@ -41,7 +41,7 @@ def _inference() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(threads if threading.current_thread() is threading.main_thread() else 1)
     try:
-        with torch.no_grad():
+        with torch.inference_mode():
             yield
     finally:
         torch.set_num_threads(threads)

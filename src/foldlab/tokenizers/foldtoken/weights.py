@@ -19,8 +19,9 @@ SHIPPED = Path(__file__).with_name("foldtoken4-1.safetensors")
 @torch.no_grad()
 def frozen(network: FoldToken) -> FoldToken:
     """A copy on the CPU for inference, with a table in place of the adapters."""
-    state = {name: value for name, value in network.state_dict().items() if not name.startswith("adapters.")}
-    return _filled(network.size, state | {"table": network.vectors()})
+    copy, state = _empty(network.size), network.state_dict() | {"table": network.vectors()}
+    copy.load_state_dict({name: state[name] for name in copy.state_dict()})
+    return copy
 
 
 def save_network(network: FoldToken, path: Path) -> None:
@@ -33,14 +34,15 @@ def load_network(path: Path) -> FoldToken:
         with safe_open(path, "pt") as stored:
             size = Architecture.parse(json.loads((stored.metadata() or {})["architecture"]), path)
             state = stored.get_tensors()
-        return _filled(size, state)
+        network = _empty(size)
+        network.load_state_dict(state)
+        return network
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise UserError(f"{path} does not hold a FoldToken4 network: {' '.join(str(error).split())[:300]}") from error
 
 
-def _filled(size: Architecture, state: dict[str, torch.Tensor]) -> FoldToken:
+def _empty(size: Architecture) -> FoldToken:
     # Building draws initial weights, which should not move the caller's random state.
     with torch.random.fork_rng(devices=[]):
         network = build_network(size, trainable=False)
-    network.load_state_dict(state)
     return network.eval().requires_grad_(False)

@@ -10,6 +10,7 @@ model:
   neighbours: 20
   encoder_layers: 3
   decoder_layers: 4
+  dropped_layers: 1  # It takes a quarter of the time to remove 2% of the error.
   adapter_width: 64
   adapter_depth: 3
   start: steps
