@@ -23,7 +23,7 @@ class Architecture(Settings):
     encoder_layers: int = Field(default=8, ge=1)
     decoder_layers: int = Field(default=8, ge=1)
     dropped_layers: int = Field(default=0, ge=0)
-    """The decoder's last ones, which are trained but not kept. Every layer's output has the loss, so any can be last."""
+    """The decoder's last ones, which are trained but not kept. Every layer has the loss, so any can be last."""
     contact_bases: int = Field(default=0, ge=0)
     """Finer radial bases, for the four distances that tell most about a contact."""
     adapter_width: int = Field(default=1024, ge=1)
