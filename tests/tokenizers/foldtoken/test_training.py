@@ -1,5 +1,4 @@
 import json
-import re
 import signal
 import subprocess
 import time
@@ -71,14 +70,14 @@ def test_the_paper_s_architecture_learns_from_nothing_through_the_quantizer(back
 
 def compact_step(histones, dimer, device):
     """The terms and the gradients of one batch with every kind of example."""
-    backbones, profile = (
-        [*Sources.find(histones).backbones([]), dimer],
-        load_profile(
-            "compact", ["training.temperatures=[[0, 1e-9]]", "model.decoder_layers=3", "model.dropped_layers=0"]
-        ),
-    )
+    backbones = [*Sources.find(histones).backbones([]), dimer]
+    profile, shipped = load_profile("compact", ["training.temperatures=[[0, 1e-9]]"]), load_tokenizer("foldtoken4")
+    torch.manual_seed(0)
     network = build_network(profile.model)
-    network.load_state_dict(load_tokenizer("foldtoken4").network.state_dict(), strict=False)
+    network.load_state_dict({name: shipped.network.get_buffer(name) for name in ("steps", "misfits")}, strict=False)
+    # Heads start at zero, and pass nothing back until they have moved.
+    for weight in network.parameters():
+        weight.data += 0.01 * torch.randn_like(weight)
     task = build_task(network, Examples(backbones, profile, find_relatives(backbones[:2]).T), 10, device)
     batch = task.load([Sample(seed % 3, seed) for seed in range(9)])
     terms = task.compute(
@@ -92,8 +91,7 @@ def test_every_part_of_compact_is_trained(histones, dimer):
     terms, gradients = compact_step(histones, dimer, torch.device("cpu"))
     assert {"global", "fragment", "pair", "neighbour", "distance", "contacts", "doubt", "traits", "choice"} < set(terms)
     idle = [name for name, gradient in gradients.items() if gradient is None or not gradient.any()]
-    # An adapter's last map starts at zero, and passes nothing back until it has moved.
-    assert [name for name in idle if not re.match(r"adapters\.sizes\.\d\.[0-5]\.", name)] == []
+    assert idle == []
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
