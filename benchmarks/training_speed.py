@@ -50,9 +50,8 @@ def main():
         make_split(
             folder / "deep", folder / "public", folder / "private", SplitSettings(val=1, hidden=0, protocol="paper")
         )
-        run = RunOptions(
-            "limited", 8 * options.steps, overrides=["schedule.fine_tuning=false", *options.set], device=options.device
-        )
+        overrides = [*(["schedule.fine_tuning=false"] if options.recipe.startswith("af2") else []), *options.set]
+        run = RunOptions("limited", 8 * options.steps, overrides=overrides, device=options.device)
         result = train(folder / "public", options.recipe, folder / "run", run)
         steps = [step["seconds"] for step in Run(folder / "run").training_log()[options.steps // 2 :]]
     print(f"{options.recipe} on {result['device']}: {8 / statistics.median(steps):.1f} samples a second")

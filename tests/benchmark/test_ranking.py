@@ -44,7 +44,14 @@ def test_the_tracks_are_the_paper_s():
 
 @pytest.mark.parametrize(
     "change",
-    ["--samples=8", "--seed=1", "--set=data.crop_size=64", "--set=data.msa_depth=8", "--set=train.max_steps=5"],
+    [
+        "--samples=8",
+        "--seed=1",
+        "--set=data.crop_size=64",
+        "--set=data.msa_depth=8",
+        "--set=train.max_steps=5",
+        "--set=train.validations=2",
+    ],
 )
 def test_any_changed_constant_is_off_track(small_split, tmp_path, change):
     assert (

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from foldlab.base.folders import differences
+from foldlab.base.settings import get_key
 from foldlab.benchmark.recipes import load_recipe, resolve
 from foldlab.benchmark.results import Run
 from foldlab.benchmark.study.spec import Study
@@ -91,6 +92,16 @@ def test_the_paper_s_runs_differ_from_the_default_as_table_8_says(paper):
         for name, config in configs.items()
     }
     assert found == TABLE_8
+
+
+def test_each_run_of_the_findings_changes_what_the_paper_changed(small_split, tmp_path):
+    assert foldlab("study", "init", tmp_path, "--benchmark", small_split[0], "--preset", "findings").status == 0
+    runs = [run for run in Study.load(tmp_path).runs if run.seed == 0]
+    default, *others = (
+        resolve(load_recipe(run.recipe), load_track(run.track), run.overrides)[0].config for run in runs
+    )
+    changes = [{key: get_key(config, key) for key in differences(default, config)} for config in others]
+    assert changes == [UNCLAMPED, FIXED_4, NO_FINE_TUNING, UNCLAMPED | FIXED_4 | NO_FINE_TUNING]
 
 
 @pytest.mark.parametrize("name", TABLE_8)

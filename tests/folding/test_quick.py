@@ -1,6 +1,7 @@
 """The recipe `quick`: its features against their definitions, and its descent against autograd and known answers."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,15 +11,18 @@ from hypothesis import strategies as st
 from scipy.stats import vonmises
 
 from foldlab.benchmark.batches import prediction_batch
+from foldlab.benchmark.recipes import load_recipe, resolve
+from foldlab.benchmark.tracks import load_track
 from foldlab.data.alignments import read_queries
 from foldlab.data.example import alignment_features
 from foldlab.folding.quick import alignment, hooks
+from foldlab.folding.quick.augmentation import with_other_query
+from foldlab.folding.quick.beliefs import Beliefs
 from foldlab.folding.quick.descent import fold
 from foldlab.folding.quick.distograms import ALPHA_MAP, BINS, expected_lddt, true_bins
 from foldlab.folding.quick.kinematics import Tree, least_motion, turn
 from foldlab.folding.quick.landscape import Landscape, to_angles
 from foldlab.folding.quick.mixtures import BACKBONE, COMPONENTS, SIDE_CHAIN, Mixture, output_width
-from foldlab.folding.quick.network import Beliefs
 from foldlab.folding.quick.settings import Descent
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.measuring import torsions
@@ -134,6 +138,39 @@ def test_padding_and_batch_mates_change_no_belief(model, sample):
         torch.testing.assert_close(together.of_one(index, len(one["aatype"])), alone, atol=2e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("crop", [31, 32])
+def test_the_quarters_of_training_are_the_distances_of_prediction(model, batch_of, crop):
+    batch = batch_of("1a7w_A", crop=crop)
+    whole = model(batch).distances
+    for row, column in product((0, 1), repeat=2):
+        first, second = (model.quarter(batch, shift, row, column).distances for shift in (0, 1))
+        assert not torch.allclose(first, second, atol=0.01)
+        torch.testing.assert_close(whole[:, row::2, column::2], (first + second) / 2)
+
+
+def test_a_swapped_query_is_one_real_row_with_the_query_in_its_gaps():
+    msa = torch.tensor([[0, 0, 0], [1, GAP, 1], [2, 2, 2], [3, 3, 3]]).expand(600, -1, -1)
+    torch.manual_seed(0)
+    swapped = with_other_query(msa, msa != 3, chance=0.5)
+    queries, counts = swapped[:, 0].unique(dim=0, return_counts=True)
+    assert queries.tolist() == [[0, 0, 0], [1, 0, 1], [2, 2, 2]] and swapped[:, 1:].equal(msa[:, 1:])
+    assert counts.tolist() == pytest.approx([400, 100, 100], abs=30)
+
+
+@pytest.mark.parametrize("recipe", ["quick", "quick-large"])
+def test_every_weight_learns_from_a_padded_batch(batch_of, recipe):
+    cfg = resolve(load_recipe(recipe), load_track("limited"))[0].config
+    torch.manual_seed(0)
+    network, batch = hooks.build_model(cfg), batch_of("1a7w_A", "1b67_A", crop=40)
+    batch["residue_mask"][1, 17:], batch["msa_mask"][1, :, 17:] = False, False
+    for head in (network.distances, network.torsions):
+        torch.nn.init.normal_(head.weight, std=0.1)
+    for quarter in product((0, 1), repeat=2):
+        terms = hooks.loss_terms(network.quarter(batch, 1, *quarter), batch, batch["aatype"], *quarter)
+        sum(terms.values()).sum().backward()
+    assert [name for name, weight in network.named_parameters() if not 0 < weight.grad.norm() < torch.inf] == []
+
+
 @pytest.mark.parametrize("sequence", ["G", "XP", "AXW", "XXXXXXXX", "MKVLAAGIVPQ"])
 def test_any_lone_sequence_gets_a_chain_and_a_confidence(model, tmp_path, sequence):
     (tmp_path / "query.fasta").write_text(f">query\n{sequence}\n")
@@ -144,8 +181,15 @@ def test_any_lone_sequence_gets_a_chain_and_a_confidence(model, tmp_path, sequen
 
 
 def test_it_learns_through_the_runner_and_predicts_with_a_confidence(small_split, sample, tmp_path):
-    small = "model.single=32", "model.pair=16", "model.pair_blocks=1", "descent.starts=1", "descent.steps=40"
-    options = [word for text in small for word in ("--set", text)]
+    small = (
+        "model.single=32",
+        "model.pair=16",
+        "model.pair_blocks=1",
+        "model.triangles=1",
+        "descent.starts=1",
+        "descent.steps=40",
+    )
+    options = [word for text in (*small, "train.validations=1") for word in ("--set", text)]
     run = tmp_path / "run"
     assert foldlab("train", small_split[0], "--recipe", "quick", "--samples", 320, *options, "--out", run).status == 0
     log = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]

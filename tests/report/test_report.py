@@ -26,6 +26,7 @@ def test_the_demo_leaves_what_it_promises(demo):
         "benchmark/manifests/train.txt",
         "private/manifests/hidden.txt",
         "runs/af2-tiny/result.json",
+        "runs/quick/result.json",
         "report.html",
     ):
         assert (demo / name).is_file()
@@ -42,7 +43,7 @@ def test_the_demo_s_page_shows_the_run_as_it_is(demo, open_page):
     lines = {trace["name"]: trace["y"] for trace in traces(page, "curves")}
     assert lines["af2-tiny"][-1] == result["foldscore"]
     assert lines["floor: extended"] == [result["floor"]["extended"]["foldscore"]] * 2
-    assert [len(trace["y"]) for trace in traces(page, "components")] == [8, 8, 8]
+    assert [len(trace["y"]) for trace in traces(page, "components")] == [8] * 4
     assert [trace["name"] for trace in traces(page, "balance")] == ["train", "val", "hidden", "pool"]
     assert page.locator("#round-trip-sizes tbody tr").count() == 3 and len(traces(page, "round-trip")) == 2
     assert "keeps to its protocol" in page.inner_text("#audit-verdict")
@@ -52,7 +53,7 @@ def test_the_overlay_is_drawn_in_3d_and_follows_its_menu(demo, open_page):
     page = open_page(demo / "report.html")
     first = traces(page, "overlays")
     page.select_option("#overlays select", index=1)
-    truth, model = traces(page, "overlays")
+    truth, model, _ = traces(page, "overlays")
     assert truth != first[0] and page.locator("#overlays canvas").count() > 0
     assert page.evaluate("!!document.querySelector('#overlays .plot')._fullLayout.scene._scene.glplot")
     centres = [np.nanmean(np.array([trace[axis] for axis in "xyz"], float), axis=1) for trace in (truth, model)]

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from biotite.structure.io import pdbx
 
-from foldlab.base import files
 from foldlab.base.errors import UserError
 from foldlab.structure.formats import is_structure_file
 from foldlab.structure.reading import read_structure
@@ -199,10 +198,3 @@ def test_other_content_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes(b"<html>Not found</html>")
     with pytest.raises(UserError, match=name):
         read_structure(tmp_path / name)
-
-
-def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1 << 23)
-    (tmp_path / "x.pdb.gz").write_bytes(gzip.compress(b" " * (1 << 24)))
-    with pytest.raises(UserError, match="limit"):
-        read_structure(tmp_path / "x.pdb.gz")

@@ -18,7 +18,7 @@ from xopen import xopen
 from foldlab.base.errors import UserError
 
 StrPath = str | os.PathLike[str]
-MAX_FILE_BYTES, MAX_LINE_LENGTH = 1 << 30, 1 << 28
+MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_LINES = 1 << 30, 1 << 28, 20_000_000
 MAX_NAME_BYTES = 200
 READ_CHUNK_BYTES = 1 << 22
 
@@ -54,21 +54,23 @@ def _reading(path: Path) -> Iterator[BinaryIO]:
         raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file, decompressed."""
-    chunks: list[bytes] = []
+    chunks, size = [], 0
     with _reading(path) as stream:
         while chunk := stream.read(READ_CHUNK_BYTES):
             chunks.append(chunk)
-            if len(chunks) * READ_CHUNK_BYTES > MAX_FILE_BYTES:
-                raise UserError(f"{path} holds more than {MAX_FILE_BYTES >> 30} GiB, the limit for one file.")
+            if (size := size + len(chunk)) > limit:
+                raise UserError(f"{path} holds more than {limit >> 20:,} MiB, the limit for such a file.")
     return b"".join(chunks)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The text of a file, with plain line ends and spaces, and without the NULs that ColabFold and others leave."""
-    text: str = webencodings.decode(read_bytes(path), "utf-8")[0]
+    text: str = webencodings.decode(read_bytes(path, limit), "utf-8")[0]
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if len(text) > MAX_LINES and text.count("\n") > MAX_LINES:
+        raise UserError(f"{path} has more than {MAX_LINES:,} lines, the limit for one file.")
     return text.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "")
 
 
@@ -117,8 +119,12 @@ def write_json(path: Path, document: Any) -> None:
     write_text(path, to_json(document))
 
 
-def read_json(path: Path) -> Any:
+def parse_json(text: str, source: object) -> Any:
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path} is not valid JSON: {error}.") from error
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{source} is not valid JSON: {error}.") from error
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)

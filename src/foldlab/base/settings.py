@@ -1,6 +1,8 @@
 """Typed, frozen settings, and the YAML files that hold them."""
 
+import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +11,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import read_text
+
+Config = dict[str, Any]
+"""Nested settings, as a YAML file holds them."""
+MAX_YAML_BYTES, MAX_YAML_VALUES = 1 << 20, 1_000_000
 
 
 class Settings(BaseModel):
@@ -40,6 +46,17 @@ class Settings(BaseModel):
 class _Loader(yaml.SafeLoader):
     """Reads `1e-3` as a number, as YAML 1.2 and people do, and refuses a key that is given twice."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        @cache
+        def count(part: Any) -> int:
+            inner = part if isinstance(part, tuple) else part.value
+            return 1 if isinstance(inner, str) else 1 + sum(map(count, inner))
+
+        # Aliases of aliases let a few lines stand for billions of values.
+        if count(node) > MAX_YAML_VALUES:
+            raise yaml.YAMLError(f"its aliases stand for more than {MAX_YAML_VALUES:,} values, the limit")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -53,25 +70,25 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
 )
 
 
 def parse_yaml(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    values = parse_yaml(read_text(path), path)
+def read_yaml(path: Path) -> Config:
+    values = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold `key: value` lines.")
     return values
 
 
-def get_key(config: dict[str, Any], key: str) -> Any:
+def get_key(config: Config, key: str) -> Any:
     """By a dotted key, or None."""
     value: Any = config
     for part in key.split("."):
@@ -79,12 +96,12 @@ def get_key(config: dict[str, Any], key: str) -> Any:
     return value
 
 
-def set_key(config: dict[str, Any], key: str, value: Any) -> None:
+def set_key(config: Config, key: str, value: Any) -> None:
     section, _, last = key.rpartition(".")
     (get_key(config, section) if section else config)[last] = value
 
 
-def override(config: dict[str, Any], text: str, fixed: tuple[str, ...] = ()) -> str:
+def override(config: Config, text: str, fixed: tuple[str, ...] = ()) -> str:
     """Apply `KEY=VALUE` to a setting that exists and is in no `fixed` section, and return the key."""
     key, equals, value = (part.strip() for part in text.partition("="))
     section = get_key(config, key.rpartition(".")[0]) if "." in key else config
@@ -103,6 +120,6 @@ def find_yaml(name_or_file: str | Path, built_in: Path, kind: str) -> Path:
     """The file of a built-in name, or else the user's own file."""
     names = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}
     path = names.get(str(name_or_file).lower(), Path(name_or_file))
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113  Unlike Path's, it takes a name that is too long.
         raise UserError(f"There is no {kind} {str(name_or_file)!r}. Give a YAML file, or one of: {', '.join(names)}.")
     return path

@@ -1,7 +1,6 @@
 """Stored chains to batches with the official keys."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +10,8 @@ from foldlab.data.example import Arrays, with_ca, with_templates
 from foldlab.data.store import Dataset
 from foldlab.structure.residues import GAP
 from foldlab.training.samples import Sample
+from foldlab.training.step import Batch
 
-Batch = dict[str, Any]
 _WHOLE = slice(None)
 _PER_RESIDUE = ("aatype", "residue_index", "between_segment_residues")
 

@@ -48,6 +48,8 @@ def compare_runs(runs: dict[str, Run], baseline: str | None = None) -> list[dict
 
 def _setup(run: Run) -> dict[str, Any]:
     recipe = {key: value for key, value in run.result["recipe"].items() if key not in ("seed", "run_name")}
+    # Runs from before `train.validations` lack the key.
+    recipe["train"] = {key: value for key, value in recipe["train"].items() if value is not None}
     return recipe | {"code": run.result["code_sha256"], "batch_size": run.result["track_constants"]["batch_size"]}
 
 

@@ -9,13 +9,11 @@ from foldlab.base.progress import log
 from foldlab.base.settings import Settings
 from foldlab.benchmark.batches import Batch, training_batch
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import Recipe
+from foldlab.benchmark.recipes import TRACK_VALIDATIONS, Recipe
 from foldlab.data.store import Dataset
 from foldlab.training import loop
 from foldlab.training.checkpoints import save_weights, weights_path
 from foldlab.training.step import Task
-
-SCORED_INTERVALS = 10
 
 
 class Fitted(Settings):
@@ -26,8 +24,9 @@ class Fitted(Settings):
 
 
 def scored_steps(recipe: Recipe, learns: bool) -> tuple[int, ...]:
-    """Step 0 and every tenth of the budget. A model without weights has a flat curve, and needs only its ends."""
-    steps, intervals = recipe.config["train"]["max_steps"], SCORED_INTERVALS if learns else 1
+    """Step 0 and even shares of the budget. A model without weights has a flat curve, and needs only its ends."""
+    steps = recipe.config["train"]["max_steps"]
+    intervals = (recipe.runner.train.validations or TRACK_VALIDATIONS) if learns else 1
     return tuple(sorted({-(-steps * part // intervals) for part in range(intervals + 1)}))
 
 

@@ -7,18 +7,18 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
 import foldlab.folding
 from foldlab.base.errors import UserError
 from foldlab.base.progress import log
-from foldlab.base.settings import Settings, find_yaml, get_key, override, read_yaml, set_key
+from foldlab.base.settings import Config, Settings, find_yaml, get_key, override, read_yaml, set_key
 from foldlab.benchmark.tracks import Track
 
-Config = dict[str, Any]
 CONFIG_FILE = "config.yaml"
+TRACK_VALIDATIONS = 10
 BUILT_IN_MODULES = ("foldlab.folding.af2", "foldlab.folding.floors", "foldlab.folding.quick.hooks")
 _BUILT_IN = Path(foldlab.folding.__file__).with_name("recipes")
 
@@ -42,6 +42,8 @@ class TrainSettings(_Section):
     samples: int | None = Field(default=None, ge=1)
     max_steps: int | None = Field(default=None, ge=1)
     save_seconds: float = Field(default=60, ge=0)
+    validations: int | None = Field(default=None, ge=1)
+    """After the one at step 0. Every track has `TRACK_VALIDATIONS`."""
 
 
 class OptimSettings(_Section):
@@ -145,6 +147,8 @@ def resolve(recipe: Recipe, track: Track, overrides: Sequence[str] = ()) -> tupl
         for key, value in constants.items()
         if get_key(config, key) != value
     ]
+    if (validations := config["train"]["validations"]) not in (None, TRACK_VALIDATIONS):
+        changes.append(f"train.validations is {validations}, not {TRACK_VALIDATIONS}")
     return replace(recipe, config=config), changes
 
 

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor, nn
 
 from foldlab.base.errors import UserError
-from foldlab.benchmark.recipes import Config, Recipe
+from foldlab.base.settings import Config
+from foldlab.benchmark.recipes import Recipe
 from foldlab.structure.residues import SLOTS
 
 REQUIRED_HOOKS = ("build_model", "build_optimizer", "run_batch")

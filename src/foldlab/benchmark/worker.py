@@ -8,10 +8,10 @@ import numpy as np
 from foldlab.base.errors import Stopped, UserError
 from foldlab.base.files import read_json, write_json, write_text
 from foldlab.base.progress import start_logging
-from foldlab.base.settings import Settings
+from foldlab.base.settings import Config, Settings
 from foldlab.benchmark.fitting import fit
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import Config, Recipe
+from foldlab.benchmark.recipes import Recipe
 from foldlab.benchmark.results import PREDICTIONS, write_prediction
 from foldlab.data.example import Arrays, id_of_stem
 from foldlab.data.store import Dataset

@@ -10,7 +10,9 @@ from foldlab.cli.options import BenchmarkFolder, Device, Expose, Force, Json, Tr
 from foldlab.cli.output import Document, emit, metric_table, others_print_to_stderr, table
 
 Out = Annotated[Path, Option(help="The run's folder.")]
-RecipeName = Annotated[str | None, Option(help="af2-tiny, af2-medium, af2-best, extended, helix, or a YAML file.")]
+RecipeName = Annotated[
+    str | None, Option(help="quick, quick-large, af2-tiny, af2-medium, af2-best, extended, helix, or a YAML file.")
+]
 Submission = Annotated[Path | None, Option(help="A folder with config.yaml and the four hooks.")]
 Samples = Annotated[int | None, Option(min=1, help="Another budget than the track's; the run is then off-track.")]
 Seed = Annotated[int | None, Option(min=0, help="Another seed than the track's; the run is then off-track.")]

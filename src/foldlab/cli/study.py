@@ -16,7 +16,9 @@ Study = Annotated[Path, Argument(metavar="STUDY", help="A study's folder, or its
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The study's folder.")],
     benchmark: Annotated[Path | None, Option(help="The benchmark that its runs train on.")] = None,
-    preset: Annotated[str, Option(help="starter, paper (Table 8's 15 runs), or a YAML file.")] = "starter",
+    preset: Annotated[
+        str, Option(help="starter, findings (two hours), paper (Table 8's 15 runs), or a YAML file.")
+    ] = "starter",
     as_json: Json = False,
 ) -> None:
     """Write study.yaml, PLAN.md, RUNNING_NOTES.md and EXPERIMENT_INDEX.md. Files that exist are kept."""

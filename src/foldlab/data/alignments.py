@@ -17,6 +17,7 @@ FASTA_EXTENSIONS = (".fasta", ".fa", ".faa", ".fas")
 EXTENSIONS = (".a3m", ".a2m", ".sto", ".stk", ".stockholm", ".aln", ".afa", *FASTA_EXTENSIONS)
 MAX_ROWS = 2048
 """How many of a file's rows are taken, as in the official data."""
+MAX_LETTERS, MAX_QUERIES = 1 << 27, 100_000
 
 Record = tuple[str, str]
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(dssp|pred|conf)$", re.IGNORECASE)
@@ -58,6 +59,8 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     records = list(islice(_fasta_records(text, path) if is_fasta else _line_records(text), max_rows))
     if not records or not records[0][1].strip("-."):
         raise UserError(f"{path} holds no query sequence.")
+    if sum(len(row) for _, row in records) > MAX_LETTERS:
+        raise UserError(f"{path} has more than {MAX_LETTERS:,} letters in its first {max_rows:,} rows, the limit.")
     rows = [_checked_row(record, number, path) for number, record in enumerate(records, 1)]
     # Lower case marks insertions in a3m; other tools use it freely, in rows of one length.
     marks_insertions = split_name(path)[1] in (".a3m", ".a2m") or (is_fasta and len(set(map(len, rows))) > 1)
@@ -71,9 +74,13 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
 def read_queries(path: Path) -> list[tuple[str, Alignment]]:
     """Each record of a FASTA file without gaps, by its own name; any other alignment whole, by the file's."""
     stem, extension = split_name(path)
-    records = list(_fasta_records(read_text(path), path)) if extension in FASTA_EXTENSIONS else []
+    records = (
+        list(islice(_fasta_records(read_text(path), path), MAX_QUERIES + 1)) if extension in FASTA_EXTENSIONS else []
+    )
     if not records or any("-" in sequence or "." in sequence for _, sequence in records):
         return [(stem, read_alignment(path))]
+    if len(records) > MAX_QUERIES:
+        raise UserError(f"{path} has more than {MAX_QUERIES:,} sequences, the limit. Split it up.")
     queries = []
     for number, (name, sequence) in enumerate(records, 1):
         if not _checked_row((name, sequence), number, path):

@@ -13,6 +13,7 @@ from foldlab.data import store
 from foldlab.data.alignments import Alignment, read_alignment
 from foldlab.data.eligibility import Excluded, Gates, check_assembly, check_resolution, make_example
 from foldlab.data.example import Example
+from foldlab.data.layout import DATA_SET
 from foldlab.data.ledger import EXCLUDED, INCLUDED, UNUSED, Entry, count_reasons, write_ledger
 from foldlab.data.parts import write_parts
 from foldlab.data.sources import Sources, find_sources
@@ -38,7 +39,7 @@ def build_dataset(
     if not found.structures:
         raise UserError(f"There is no PDB, mmCIF or BinaryCIF file in {', '.join(map(str, paths))}.")
     jobs = [(path, found.alignments_for(path)) for path in found.structures]
-    with store.DATA_SET.claim(
+    with DATA_SET.claim(
         out, {"gates": gates.model_dump(), "sources": files_signature(found.structures + found.alignments)}, force
     ):
         shards = chunks(jobs, FILES_PER_SHARD)
@@ -48,7 +49,7 @@ def build_dataset(
         write_ledger(out / "ledger.tsv", entries)
         excluded = count_reasons(entries, EXCLUDED)
         if not rows:
-            store.DATA_SET.discard(out, keep="ledger.tsv")
+            DATA_SET.discard(out, keep="ledger.tsv")
             first = next(entry for entry in entries if entry.status == EXCLUDED)
             counts = ", ".join(f"{count} {reason}" for reason, count in excluded.items())
             raise UserError(

@@ -9,7 +9,8 @@ from foldlab.base.files import read_json, write_json
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_processes
 from foldlab.data.example import Example
-from foldlab.data.store import PARTS, IndexRow, write_shard
+from foldlab.data.layout import PARTS
+from foldlab.data.store import IndexRow, write_shard
 
 Job = TypeVar("Job")
 Work = Callable[[Job, list[Any]], Iterable[Example]]

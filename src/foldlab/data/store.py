@@ -14,12 +14,9 @@ import pyarrow as pa
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic
-from foldlab.base.folders import FolderFormat
 from foldlab.data.example import FEATURES, LABELS, Arrays, ChainInfo, Example, content_hash, with_ca, with_templates
+from foldlab.data.layout import DATA_SET, PARTS
 from foldlab.structure.residues import SLOTS, to_tokens
-
-PARTS = "parts"
-DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", PARTS))
 
 IndexRow = dict[str, Any]
 _GROUPS: dict[str, dict[str, Any]] = {"features": FEATURES, "labels": LABELS}

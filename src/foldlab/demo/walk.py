@@ -9,7 +9,7 @@ from foldlab.base.progress import log
 from foldlab.benchmark.results import RUN
 from foldlab.benchmark.run import RunOptions, submit
 from foldlab.data.build import build_dataset
-from foldlab.data.store import DATA_SET
+from foldlab.data.layout import DATA_SET
 from foldlab.demo.sample import EXAMPLE_SALT, unpack_sample
 from foldlab.report.round_trip import round_trip_section
 from foldlab.report.runs import write_report
@@ -20,29 +20,42 @@ from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
 
 SAMPLES = 640
-RECIPE = "af2-tiny"
+RECIPES = {"af2-tiny": (), "quick": ("train.validations=2", "descent.starts=1")}
+"""With their settings. Folding every held-out chain eleven times would take longer than training."""
 DEMO = FolderFormat(
     "demo",
     1,
     "demo.json",
-    ("sample", "dataset", "benchmark", "private", "runs/af2-tiny", "report.html", "report-structures"),
+    (
+        "sample",
+        "dataset",
+        "benchmark",
+        "private",
+        *(f"runs/{name}" for name in RECIPES),
+        "report.html",
+        "report-structures",
+    ),
 )
 
 
 def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[str, Any]:
     """Build, split, train, score, audit, tokenize and report. Steps that an interrupted demo finished are kept."""
     out = Path(out)
-    dataset, benchmark, private, run = out / "dataset", out / "benchmark", out / "private", out / "runs" / RECIPE
+    dataset, benchmark, private = out / "dataset", out / "benchmark", out / "private"
+    runs = {name: out / "runs" / name for name in RECIPES}
     with DEMO.claim(out, {"samples": samples}, force):
         if not DATA_SET.is_finished(dataset):
             log.info("Building a data set from the bundled sample.")
             build_dataset([unpack_sample(out)], dataset, force=True)
         if not BENCHMARK.is_finished(benchmark):
             make_split(dataset, benchmark, private, SplitSettings(salt_file=EXAMPLE_SALT, homology="embedded"))
-        if not RUN.is_finished(run):
-            submit(benchmark, private, RECIPE, run, RunOptions(samples=samples))
+        for name, run in runs.items():
+            if not RUN.is_finished(run):
+                submit(benchmark, private, name, run, RunOptions(samples=samples, overrides=RECIPES[name]))
         audit = audit_benchmark(benchmark, AuditSettings(private=private, coverage=False, homology="embedded"))
         backbones = list(Sources.find([data_path(benchmark, "val")]).backbones(failures=[]))
         round_trip = round_trip_section(load_tokenizer(), backbones)
-        write_report([run], out / "report.html", private=private, audit=audit, round_trip=round_trip, force=True)
-        return DEMO.finish(out, {"report": str(out / "report.html"), "audit": audit, "runs": {RECIPE: RUN.read(run)}})
+        report = out / "report.html"
+        write_report(list(runs.values()), report, private=private, audit=audit, round_trip=round_trip, force=True)
+        results = {name: RUN.read(run) for name, run in runs.items()}
+        return DEMO.finish(out, {"report": str(report), "audit": audit, "runs": results})

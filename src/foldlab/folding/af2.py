@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
+from foldlab.base.settings import Config
 from foldlab.folding.losses import loss_terms
 from foldlab.folding.network import AlphaFold, Batch
 from foldlab.folding.protocol import FINE_TUNING_TERMS, Protocol
-from foldlab.folding.sections import Config
 from foldlab.training.averaging import Averaged
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foldlab.folding.heads import masked_mean
+from foldlab.folding.means import masked_mean
 from foldlab.geometry.frames import invert
 from foldlab.geometry.measuring import TORSIONS
 from foldlab.geometry.tables import lookup, take_slots

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from foldlab.base.settings import Settings
-from foldlab.folding.sections import Config, Sections
+from foldlab.base.settings import Config, Settings
+from foldlab.folding.sections import Sections
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import NAMES, UNKNOWN

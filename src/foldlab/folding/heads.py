@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.folding.layers import Linear
+from foldlab.folding.means import cross_entropy, masked_mean
 from foldlab.folding.msa_features import TOKENS
 from foldlab.folding.profiles import Profile
 from foldlab.geometry.tables import lookup
@@ -18,20 +19,9 @@ _ATOM_TYPES = [*sorted({atom for atoms in ATOM_NAMES for atom in atoms}), "OXT"]
 _ATOM_TYPE = np.array([[*map(_ATOM_TYPES.index, atoms)] + [0] * (SLOTS - len(atoms)) for atoms in ATOM_NAMES])
 
 
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """(B,) over all other axes; 0 for an example with nothing to measure."""
-    return (values * mask).flatten(1).sum(1) / mask.flatten(1).sum(1).clamp(min=1)
-
-
 def distances(points: Tensor) -> Tensor:
     """(B, P, P) between (B, P, 3) points."""
     return torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist")
-
-
-def _cross_entropy(logits: Tensor, classes: Tensor, mask: Tensor) -> Tensor:
-    return masked_mean(
-        F.cross_entropy(logits.flatten(0, -2), classes.flatten(), reduction="none").view_as(classes), mask
-    )
 
 
 def _bin(values: Tensor, count: int) -> Tensor:
@@ -64,13 +54,13 @@ class Heads(nn.Module):
     def distogram_loss(self, pair: Tensor, beta_carbons: Tensor, mask: Tensor) -> Tensor:
         """Equation 41, for true (B, L, 3) positions and their (B, L) mask."""
         scaled = (distances(beta_carbons) - MIN_DISTANCE) * (DISTANCE_BINS / (MAX_DISTANCE - MIN_DISTANCE))
-        return _cross_entropy(
+        return cross_entropy(
             self.distogram(pair + pair.transpose(1, 2)), _bin(scaled, DISTANCE_BINS), mask[:, :, None] & mask[:, None]
         )
 
     def masked_msa_loss(self, msa: Tensor, true_tokens: Tensor, hidden: Tensor) -> Tensor:
         """Equation 42."""
-        return _cross_entropy(self.masked_msa(msa), true_tokens, hidden)
+        return cross_entropy(self.masked_msa(msa), true_tokens, hidden)
 
     def plddt_loss(self, single: Tensor, model_ca: Tensor, true_ca: Tensor, mask: Tensor) -> Tensor:
         """Algorithm 29, against each residue's own lDDT-CA."""
@@ -79,7 +69,7 @@ class Heads(nn.Module):
         errors = (distances(model_ca.detach()) - true).abs()
         met = torch.stack([((errors < limit) & near).sum(-1) for limit in (0.5, 1, 2, 4)]).sum(0)
         lddt = met / (4 * near.sum(-1).clamp(min=1))
-        return _cross_entropy(self.confidence(single), _bin(lddt * PLDDT_BINS, PLDDT_BINS), mask & near.any(-1))
+        return cross_entropy(self.confidence(single), _bin(lddt * PLDDT_BINS, PLDDT_BINS), mask & near.any(-1))
 
     def resolved_loss(self, single: Tensor, aatype: Tensor, atom_mask: Tensor, residues: Tensor) -> Tensor:
         """Equation 43: which atoms the experiment resolved."""
@@ -90,4 +80,4 @@ class Heads(nn.Module):
     def aligned_error_loss(self, pair: Tensor, errors: Tensor, mask: Tensor) -> Tensor:
         """Section 1.9.7, for (B, L, L) errors in Å of each CA in each backbone frame."""
         bins = _bin(errors.detach() / ERROR_BIN_WIDTH, ERROR_BINS)
-        return _cross_entropy(self.aligned_error(pair), bins, mask[:, :, None] & mask[:, None])
+        return cross_entropy(self.aligned_error(pair), bins, mask[:, :, None] & mask[:, None])

@@ -20,9 +20,7 @@ def loss_terms(heads: Heads, outputs: Outputs, batch: Batch, clamped: Tensor, fi
     """Each raw term as (B,). `clamped` (B,) weighs the clamped backbone FAPE against the unclamped."""
     folded, residues = outputs.folded, batch["residue_mask"]
     aatype = batch["aatype"].clamp(max=UNKNOWN)
-    exists = lookup(ATOM_EXISTS, aatype) & residues[..., None]
-    mask = batch["atom14_mask"] & exists
-    true, mask = rename_equivalent_atoms(folded.atoms, _centred(batch["atom14_positions"], mask), mask, aatype)
+    true, mask = rename_equivalent_atoms(folded.atoms, *labelled_atoms(batch, aatype), aatype)
     groups, group_mask = group_frames(true, mask, aatype)
     backbone, backbone_mask = groups[:, :, 0], group_mask[:, :, 0]
     trusted = (batch["resolution"] >= MIN_RESOLUTION) & (batch["resolution"] <= MAX_RESOLUTION)
@@ -44,14 +42,16 @@ def loss_terms(heads: Heads, outputs: Outputs, batch: Batch, clamped: Tensor, fi
         "plddt": trusted * heads.plddt_loss(folded.single, folded.atoms[:, :, CA], true[:, :, CA], mask[:, :, CA]),
     }
     if fine_tuning:
+        exists = lookup(ATOM_EXISTS, aatype) & residues[..., None]
         terms["violation"] = violation_loss(folded.atoms, exists, aatype, batch["residue_index"])
         terms["resolved"] = trusted * heads.resolved_loss(folded.single, aatype, mask, residues)
         terms["aligned_error"] = trusted * heads.aligned_error_loss(outputs.pair, layer_errors[-1], backbone_mask)
     return terms
 
 
-def _centred(positions: Tensor, mask: Tensor) -> Tensor:
-    """Deposited coordinates can lie far from the origin, which costs float32 its precision."""
-    positions = torch.where(mask[..., None], positions, 0)
+def labelled_atoms(batch: Batch, aatype: Tensor) -> tuple[Tensor, Tensor]:
+    """True positions and their mask. They are centred, because float32 loses its precision far from the origin."""
+    mask = batch["atom14_mask"] & lookup(ATOM_EXISTS, aatype) & batch["residue_mask"][..., None]
+    positions = torch.where(mask[..., None], batch["atom14_positions"], 0)
     centre = positions.sum((1, 2), keepdim=True) / mask.sum((1, 2)).clamp(min=1)[:, None, None, None]
-    return (positions - centre) * mask[..., None]
+    return (positions - centre) * mask[..., None], mask

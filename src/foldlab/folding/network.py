@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -21,8 +21,7 @@ from foldlab.folding.stack import Stack, unless_full
 from foldlab.folding.structure_module import Folded, StructureModule
 from foldlab.geometry.measuring import beta_carbons
 from foldlab.structure.residues import UNKNOWN
-
-Batch = dict[str, Any]
+from foldlab.training.step import Batch
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """The part of a recipe that a built-in model owns."""
 
-from typing import Any, Self
+from typing import Self
 
-from foldlab.base.settings import Settings
-
-Config = dict[str, Any]
+from foldlab.base.settings import Config, Settings
 
 
 class Sections(Settings):

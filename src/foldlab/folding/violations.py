@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from foldlab.folding.heads import masked_mean
+from foldlab.folding.means import masked_mean
 from foldlab.geometry.building import ANGLE_AT_C, ANGLE_AT_N, PEPTIDE_BOND
 from foldlab.geometry.tables import drop_unused, lookup
 from foldlab.structure.residues import ATOM_NAMES, CA, NAMES, RADII, SLOTS, C, N

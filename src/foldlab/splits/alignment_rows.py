@@ -9,6 +9,7 @@ import numpy as np
 
 from foldlab.data import store
 from foldlab.data.example import Example
+from foldlab.data.layout import DATA_SET
 from foldlab.data.parts import write_parts
 from foldlab.data.store import Dataset
 from foldlab.splits.homology import HIT, Searcher, is_close
@@ -44,8 +45,8 @@ def write_split_data(
     dataset: Dataset, ids: Sequence[str], folder: Path, held_out: Sequence[str] = (), searcher: Searcher | None = None
 ) -> dict[str, Any]:
     """Copy chains to a data set of their own, less the alignment rows that are close to a `held_out` sequence."""
-    if store.DATA_SET.is_finished(folder):
-        return store.DATA_SET.read(folder)
+    if DATA_SET.is_finished(folder):
+        return DATA_SET.read(folder)
 
     def examples(batch: list[str], dropped: list[int]) -> Iterator[Example]:
         if searcher is None:

@@ -13,9 +13,10 @@ from foldlab.base.progress import log
 from foldlab.base.workers import chunks
 from foldlab.data import official_npz, official_parquet, store
 from foldlab.data.classifications import read_domain_classes
+from foldlab.data.layout import DATA_SET
 from foldlab.data.manifests import read_manifest
 from foldlab.data.parts import Work, write_parts
-from foldlab.data.store import DATA_SET, Dataset
+from foldlab.data.store import Dataset
 from foldlab.splits.balance import field_counts
 from foldlab.splits.pool import Pool, make_pool
 from foldlab.splits.stored import BENCHMARK, POOL, PUBLIC_SPLITS, data_path, lock_split, splits_fingerprint

@@ -9,6 +9,7 @@ from typing import Self
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, files_below, files_signature, read_lines, split_name
 from foldlab.base.progress import log
+from foldlab.data.layout import DATA_SET
 from foldlab.structure.formats import is_structure_file
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
@@ -17,7 +18,6 @@ from foldlab.tokenizers.foldtoken_lines import parse_structure
 
 Item = Callable[[], Backbone]
 """Reads one structure, or raises a `UserError` that says where it is and what is wrong."""
-_DATA_SET_SUMMARY = "dataset.json"
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Sources:
                 files[path] = split_name(path)[0]
                 continue
             below = files_below(path)
-            data_sets = {file.parent for file in below if file.name == _DATA_SET_SUMMARY}
-            below = [file for file in below if file.name == _DATA_SET_SUMMARY or data_sets.isdisjoint(file.parents)]
+            data_sets = {file.parent for file in below if file.name == DATA_SET.summary}
+            below = [file for file in below if file.name == DATA_SET.summary or data_sets.isdisjoint(file.parents)]
             below = [file for file in below if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-            usable = [file for file in below if is_structure_file(file) or file.name == _DATA_SET_SUMMARY]
+            usable = [file for file in below if is_structure_file(file) or file.name == DATA_SET.summary]
             if not usable:
                 raise UserError(f"There is no structure file or data set in {path}. Name a JSON Lines file itself.")
             if others := [
@@ -59,7 +59,7 @@ class Sources:
     def items(self) -> Iterator[Item]:
         for path, name in self.files.items():
             try:
-                if path.name == _DATA_SET_SUMMARY:
+                if path.name == DATA_SET.summary:
                     yield from _data_set_items(path.parent)
                 elif ".jsonl" in path.name.lower():
                     yield from _line_items(path)

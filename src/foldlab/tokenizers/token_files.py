@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, atomic, read_json, read_lines, read_text, split_name
+from foldlab.base.files import StrPath, atomic, parse_json, read_json, read_lines, read_text, split_name
 from foldlab.base.progress import log
 from foldlab.base.workers import batches
 from foldlab.tokenizers.interface import (
@@ -86,10 +86,7 @@ def _stored_values(path: Path) -> Iterator[tuple[str, Any]]:
     first = next((line for _, line in read_lines(path)), "")
     if first.startswith("{") and first.endswith("}"):
         for number, line in read_lines(path):
-            try:
-                yield f"{path}, line {number}", json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise UserError(f"{path}, line {number} is not valid JSON: {error}.") from error
+            yield f"{path}, line {number}", parse_json(line, f"{path}, line {number}")
     elif first.startswith("{"):
         yield str(path), read_json(path)
     elif first:

@@ -59,6 +59,8 @@ def pick_device(name: str) -> torch.device:
         raise UserError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
     if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
         _keep_freed_memory()
+        # oneDNN compiles each convolution for each length, and by default keeps only 1,024 of them.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
         return torch.device("cpu")
     number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():

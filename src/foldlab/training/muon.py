@@ -6,10 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import LambdaLR
 
-MOMENTUM, BETAS = 0.95, (0.9, 0.98)
-WARM_UP, COOL_DOWN = 0.02, 0.6
+MOMENTUM = 0.95
 MIN_WIDTH = 16
 """Narrower matrices are inputs or heads, whose rows differ too much in scale to be orthogonalised."""
 _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
@@ -29,11 +27,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def trapezoid(optimizer: torch.optim.Optimizer, steps: int) -> LambdaLR:
-    """The rate rises from nothing over the first share of the steps, and falls to nothing over the last."""
-    return LambdaLR(
-        optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
-    )
+def adamw(weights: Iterable[nn.Parameter], lr: float, weight_decay: float) -> torch.optim.AdamW:
+    """As Muon's partner, and as its rival in comparisons."""
+    return torch.optim.AdamW(weights, lr, (0.9, 0.98), weight_decay=weight_decay, fused=True)
 
 
 class Muon(torch.optim.Optimizer):
@@ -47,7 +43,7 @@ class Muon(torch.optim.Optimizer):
             is_hidden = weight.dim() == 2 and min(weight.shape) >= MIN_WIDTH and weight.any()
             (matrices if is_hidden else others).append(weight)
         super().__init__([{"params": matrices}, {"params": others}], {"lr": lr, "weight_decay": weight_decay})
-        self._adam = torch.optim.AdamW(others, lr, BETAS, weight_decay=0, fused=True)
+        self._adam = adamw(others, lr, weight_decay=0)
 
     def state_dict(self) -> dict[str, Any]:
         return {"muon": super().state_dict(), "adam": self._adam.state_dict()}
@@ -61,7 +57,9 @@ class Muon(torch.optim.Optimizer):
         group, by_shape = self.param_groups[0], defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"]
                 by_shape[weight.shape].append(
                     (weight, weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM))
                 )

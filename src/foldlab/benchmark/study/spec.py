@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -116,7 +117,7 @@ class Study:
 def _make_run(file: Path, top: StudyFile, name: str, variant: Variant, point: dict[str, Any], seed: int) -> StudyRun:
     def located(value: str) -> str:
         """A path if there is one beside the file, and otherwise a built-in name."""
-        return str(file.parent / value) if (file.parent / value).exists() else value
+        return str(file.parent / value) if os.path.lexists(file.parent / value) else value
 
     if not (recipe := variant.recipe or top.recipe):
         raise UserError(f"{file}: give a recipe, at the top or for the run {name!r}.")

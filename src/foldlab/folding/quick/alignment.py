@@ -68,10 +68,14 @@ def coupling_scores(whitened: Tensor, profile: Tensor, residues: Tensor) -> Tens
     """(B, L, L, 2): the couplings' norms over their mean, and as z-scores after the average product correction."""
     batch, rows, length, _ = whitened.shape
     commonest = profile.argsort(dim=-1, descending=True, stable=True)[:, None, :, :_KEPT_LETTERS]
-    kept = whitened.gather(-1, commonest.expand(-1, rows, -1, -1)).mT.flatten(2)
-    norms = (kept.mT @ kept).square_().view(batch, _KEPT_LETTERS, length, -1).sum(1)
+    kept = whitened.gather(-1, commonest.expand(-1, rows, -1, -1)).permute(0, 3, 2, 1).contiguous()
+    squares = kept.new_zeros(batch, length, length)
+    # A letter at a time, against itself and the later ones: half the work, and an eighth of the memory.
+    for letter in range(_KEPT_LETTERS):
+        products = (kept[:, letter:].flatten(1, 2) @ kept[:, letter].mT).square_().view(batch, -1, length, length)
+        squares += products.sum(1) - products[:, 0] / 2
     pairs = residues[:, None] & residues[..., None] & ~torch.eye(length, dtype=torch.bool, device=residues.device)
-    norms = norms.view(batch, length, _KEPT_LETTERS, length).sum(2).sqrt_() * pairs
+    norms = (squares + squares.mT).sqrt_() * pairs
     sums, count = norms.sum(1), pairs.sum((1, 2), keepdim=True).clamp(min=1)
     total = sums.sum(1)[:, None, None] + 1e-6
     corrected = (norms - sums[:, None] * sums[..., None] / total) * pairs

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foldlab.folding.quick.beliefs import Beliefs
 from foldlab.folding.quick.landscape import Landscape, Point, to_angles
-from foldlab.folding.quick.network import Beliefs
 from foldlab.folding.quick.settings import Descent
 from foldlab.geometry.measuring import TORSIONS
 

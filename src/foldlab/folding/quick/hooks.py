@@ -1,26 +1,28 @@
 """`quick` behind the four submission hooks."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from torch.optim.lr_scheduler import LambdaLR
 
-from foldlab.folding.heads import masked_mean
+from foldlab.base.settings import Config
+from foldlab.folding.losses import labelled_atoms
+from foldlab.folding.means import cross_entropy, masked_mean
+from foldlab.folding.quick.beliefs import Beliefs
 from foldlab.folding.quick.descent import fold
 from foldlab.folding.quick.distograms import ALPHA_MAP, expected_lddt, true_bins
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN
-from foldlab.folding.quick.network import Beliefs, QuickNetwork
+from foldlab.folding.quick.network import QuickNetwork
 from foldlab.folding.quick.settings import Descent, Protocol
-from foldlab.folding.sections import Config
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.measuring import torsions
-from foldlab.geometry.tables import lookup
-from foldlab.structure.residues import ATOM_EXISTS, CA, SLOTS, UNKNOWN
-from foldlab.training.muon import Muon, trapezoid
+from foldlab.structure.residues import CA, SLOTS, UNKNOWN
+from foldlab.training.muon import Muon
+from foldlab.training.schedule import trapezoid
+from foldlab.training.step import Batch
 
-WEIGHTS = {"distances": 1.0, "backbone": 0.15, "side_chain": 0.075}
+WEIGHTS = {"distances": 1.0, "backbone": 0.3, "side_chain": 0.15}
+NEAR_BONUS, NEAR_OFFSET = 3, 12
+"""Pairs that are close along the chain can be learnt, so they weigh up to four times as much."""
 
 
 def build_model(cfg: Config) -> QuickNetwork:
@@ -36,11 +38,13 @@ def build_scheduler(cfg: Config, optimizer: Muon) -> LambdaLR:
     return trapezoid(optimizer, cfg["train"]["max_steps"])
 
 
-def run_batch(model: QuickNetwork, batch: dict[str, Any], cfg: Config, training: bool) -> dict[str, Tensor]:
-    beliefs, aatype = model(batch), batch["aatype"].clamp(max=UNKNOWN)
+def run_batch(model: QuickNetwork, batch: Batch, cfg: Config, training: bool) -> dict[str, Tensor]:
+    aatype = batch["aatype"].clamp(max=UNKNOWN)
     if not training:
-        return _predict(beliefs, aatype.cpu(), batch["residue_mask"].sum(1).tolist(), Protocol.of(cfg).descent)
-    terms = loss_terms(beliefs, batch, aatype)
+        return _predict(model(batch), aatype.cpu(), batch["residue_mask"].sum(1).tolist(), Protocol.of(cfg).descent)
+    shift, row, column = torch.randint(2, (3,)).tolist()
+    beliefs = model.quarter(batch, shift, row, column)
+    terms = loss_terms(beliefs, batch, aatype, row, column)
     loss = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum(0).mean()
     with torch.no_grad():
         atoms = build_chain(beliefs.torsions(), aatype)
@@ -58,15 +62,14 @@ def _predict(beliefs: Beliefs, aatype: Tensor, lengths: list[int], settings: Des
     return {"pred_atom14": atoms, "plddt": plddt}
 
 
-def loss_terms(beliefs: Beliefs, batch: dict[str, Any], aatype: Tensor) -> dict[str, Tensor]:
+def loss_terms(beliefs: Beliefs, batch: Batch, aatype: Tensor, row: int, column: int) -> dict[str, Tensor]:
     """(B,) negative log likelihoods, for a pair of atoms or for a residue."""
-    residues = batch["residue_mask"]
-    mask = batch["atom14_mask"] & lookup(ATOM_EXISTS, aatype) & residues[..., None]
-    positions = torch.where(mask[..., None], batch["atom14_positions"], 0)
-    bins, pairs = true_bins(positions, mask, aatype)
-    misfits = F.cross_entropy(beliefs.distances.flatten(0, -2), bins.flatten(), reduction="none").view(bins.shape)
+    residues, (positions, mask) = batch["residue_mask"], labelled_atoms(batch, aatype)
+    bins, pairs = (values[:, row::2, column::2] for values in true_bins(positions, mask, aatype))
+    index = torch.arange(aatype.shape[1], device=aatype.device)
+    weights = 1 + NEAR_BONUS / (1 + (index[column::2] - index[row::2, None]).abs() / NEAR_OFFSET)
     angles, measured = torsions(positions, mask, aatype)
-    return {"distances": masked_mean(misfits, pairs)} | {
+    return {"distances": cross_entropy(beliefs.distances, bins, pairs * weights[..., None])} | {
         name: -masked_mean(mixture.log_density(angles[:, :, part], measured[:, :, part]), residues)
         for name, mixture, part in [
             ("backbone", beliefs.backbone, BACKBONE),

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foldlab.folding.quick.beliefs import Beliefs
 from foldlab.folding.quick.distograms import ALPHA_MAP, BETA_MAP, BOND_MAP, CENTRES, MAP_SLOTS
 from foldlab.folding.quick.energies import clash_energy, distance_energy, mixture_energy
 from foldlab.folding.quick.kinematics import Tree, least_motion, torsion_gradient, turn
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture
-from foldlab.folding.quick.network import Beliefs
 from foldlab.folding.quick.settings import Descent
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.measuring import TORSIONS

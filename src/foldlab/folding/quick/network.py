@@ -1,136 +1,152 @@
-"""From an alignment to distributions of torsions and distances."""
+"""From an alignment to distributions of torsions and distances.
 
+The trunk works on couples of adjacent residues, which makes a quarter of the pairs and an eighth of the triangles.
+"""
+
+from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.evoformer import RowAttention, TriangleMultiplication
-from foldlab.folding.layers import LayerNorm, Linear, channels_last
+from foldlab.folding.evoformer import TriangleMultiplication
+from foldlab.folding.layers import LayerNorm, Linear
 from foldlab.folding.quick import alignment
+from foldlab.folding.quick.augmentation import blanked, with_other_query
+from foldlab.folding.quick.beliefs import Beliefs
+from foldlab.folding.quick.blocks import COUPLINGS, Convolution, Covariation, Outer, PairToSingle
 from foldlab.folding.quick.distograms import BINS, MAP_SLOTS
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture, output_width
 from foldlab.folding.quick.settings import Model
+from foldlab.folding.stack import unless_full
 from foldlab.structure.residues import UNKNOWN
+from foldlab.training.step import Batch
 
-MAX_OFFSET, COUPLINGS, HEAD_WIDTH = 32, 14, 8
-_DILATIONS = (1, 2, 1, 4)
-
-
-class Beliefs(NamedTuple):
-    backbone: Mixture
-    side_chain: Mixture
-    distances: Tensor
-    """(B, L, L, maps, BINS) logits."""
-
-    def torsions(self, components: Tensor | None = None) -> Tensor:
-        """(B, L, 7, 2) the means of the backbone's components, with every peptide bond trans."""
-        backbone = self.backbone.means(components)
-        omega = backbone.new_tensor([0, -1]).expand_as(backbone[:, :, :1])
-        return torch.cat([omega, backbone, self.side_chain.means()], 2)
-
-    def of_one(self, index: int, length: int) -> "Beliefs":
-        """A batch of one chain without its padding, on the CPU."""
-        own = slice(index, index + 1), slice(length)
-        backbone, side_chain = (
-            Mixture(*(part[own].cpu() for part in mixture)) for mixture in (self.backbone, self.side_chain)
-        )
-        return Beliefs(backbone, side_chain, self.distances[own][:, :, :length].cpu())
+_MAPS = MAP_SLOTS.shape[1]
 
 
-class Convolution(nn.Module):
-    """A residual update of (B, rows, columns, C) from a window. Its weights are matrices, which Muon needs."""
-
-    def __init__(self, channels: int, hidden: int, window: tuple[int, int], dilation: int) -> None:
-        super().__init__()
-        self.window, self.dilation = window, dilation
-        self.norm = LayerNorm(channels)
-        self.widen = Linear(window[0] * window[1] * channels, hidden, "relu")
-        self.narrow = Linear(hidden, channels, "zero")
-
-    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        x = self.norm(x) if mask is None else self.norm(x) * mask[..., None]
-        weight = self.widen.weight.unflatten(1, (*self.window, -1)).permute(0, 3, 1, 2)
-        hidden = F.conv2d(x.permute(0, 3, 1, 2), weight, self.widen.bias, padding="same", dilation=self.dilation)
-        return self.narrow(F.relu(hidden, inplace=True).permute(0, 2, 3, 1))
+class _Inputs(NamedTuple):
+    single: Tensor
+    """(B, 1, L, C), and 0 in the padding."""
+    couplings: Tensor | None
+    """(B, L, L, COUPLINGS)."""
 
 
-class Covariation(nn.Module):
-    """The strength of each pair's coupling, and learned views of which letters go together."""
-
-    def __init__(self, pair: int) -> None:
-        super().__init__()
-        self.views, self.output = Linear(UNKNOWN, COUPLINGS, bias=False), Linear(COUPLINGS + 2, pair, bias=False)
-
-    def forward(self, summary: alignment.Summary, residues: Tensor) -> Tensor:
-        whitened = alignment.whiten(summary)
-        # A shallow alignment's couplings are noise, however large their z-scores.
-        trust = (summary.depth.log() / 4)[:, None, None, None]
-        views = self.views(whitened).permute(0, 3, 2, 1).contiguous()
-        spread = views.square().sum((1, 2, 3), keepdim=True) / (COUPLINGS * residues.sum(1)[:, None, None, None])
-        learned = channels_last(views @ (views * (4 * trust / (spread + 1e-6))).mT)
-        scores = alignment.coupling_scores(whitened, summary.profile, residues) * trust
-        return self.output(torch.cat([learned, scores], -1))
+class _Trunk(NamedTuple):
+    single: Tensor
+    """(B, L, C)."""
+    pair: Tensor
+    """(B, P, P, 2 C) of couples, seen from both sides."""
+    shift: int
+    """1 where the first couple has one residue only."""
 
 
 class QuickNetwork(nn.Module):
     def __init__(self, size: Model) -> None:
         super().__init__()
         single, pair, window = size.single, size.pair, (size.pair_window, size.pair_window)
-        self.dropout = nn.Dropout(size.dropout)
+        self.size, self.dropout = size, nn.Dropout(size.dropout)
         self.columns = Linear(alignment.COLUMN_FEATURES, single)
         self.single_blocks = nn.ModuleList(
-            Convolution(single, single, (1, 5), _DILATIONS[index % 2]) for index in range(size.single_blocks)
+            Convolution(single, single, (1, 5), 1 + index % 2) for index in range(size.single_blocks)
         )
-        self.to_pair = nn.Sequential(LayerNorm(single), Linear(single, 4 * pair))
-        self.offsets = nn.Embedding(2 * MAX_OFFSET + 1, pair)
-        self.far = Linear(1, pair, bias=False)
-        self.covariation = Covariation(pair) if size.covariation else None
+        self.single_to_pair_norm, self.single_to_pair = LayerNorm(single), Outer(2 * single, pair)
+        if size.covariation:
+            self.covariation = Covariation()
+            self.couplings_to_pair = Linear(4 * COUPLINGS, pair, bias=False)
+            self.couplings_to_head = Linear(COUPLINGS, size.head, bias=False)
         self.pair_blocks = nn.ModuleList(
-            Convolution(pair, pair, window, _DILATIONS[index % 4]) for index in range(size.pair_blocks)
+            Convolution(pair, pair, window, 1 + (index % 3 == 1)) for index in range(size.pair_blocks)
         )
         self.triangles = nn.ModuleList(
-            TriangleMultiplication(pair, pair // 2, outgoing=index % 2 == 0)
-            for index in range(size.pair_blocks if size.triangles else 0)
+            TriangleMultiplication(pair, size.triangle_width, outgoing=index % 2 == 0)
+            for index in range(size.triangles)
         )
-        self.attention = RowAttention(single, pair, single // HEAD_WIDTH // 2, HEAD_WIDTH)
-        self.from_pair = Linear(pair, single, "zero")
-        self.last_block = Convolution(single, 2 * single, (1, 3), 1)
+        self.pair_norm, self.pair_to_single = LayerNorm(pair), PairToSingle(single, pair)
+        self.types = nn.Embedding(UNKNOWN + 1, single)
+        self.last_block, self.single_norm = Convolution(single, 2 * single, (1, 3), 1), LayerNorm(single)
+        self.single_to_head = Outer(single, size.head, product_scale=0.3)
+        self.pair_to_head = nn.ModuleList(Linear(2 * pair, size.head) for _ in range(4))
         # Muon leaves matrices that start at zero to Adam, as it should only the heads.
         for weight in self.parameters():
             if weight.dim() == 2 and not weight.any():
                 nn.init.normal_(weight, std=0.3 / weight.shape[1] ** 0.5)
-        self.pair_norm, self.single_norm = LayerNorm(pair), LayerNorm(single)
-        self.distances = Linear(pair, MAP_SLOTS.shape[1] * BINS, "zero")
+        self.distances = Linear(size.head, _MAPS * BINS, "zero")
         self.torsions = Linear(single, output_width(BACKBONE) + output_width(SIDE_CHAIN), "zero")
         nn.init.normal_(self.torsions.bias)
+        nn.init.normal_(self.types.weight, std=0.3)
 
-    def forward(self, batch: dict[str, Tensor]) -> Beliefs:
-        present = batch["residue_mask"]
-        residues = None if present.is_cpu and present.all() else present
-        rows, pairs = (None, None) if residues is None else (residues[:, None], residues[:, None] & residues[..., None])
-        summary = alignment.summarise(batch["msa"], batch["deletions"], batch["msa_mask"])
-        single = self.columns(summary.columns)[:, None]
+    def forward(self, batch: Batch) -> Beliefs:
+        """The mean of the two ways to couple the residues."""
+        inputs, (size, length) = self._inputs(batch), batch["aatype"].shape
+        distances, singles = inputs.single.new_zeros(size, length, length, _MAPS, BINS), []
+        for shift in (0, 1):
+            trunk = self._trunk(batch, inputs, shift)
+            singles.append(trunk.single)
+            for row, column in product((0, 1), repeat=2):
+                distances[:, row::2, column::2].add_(self._distances(inputs, trunk, row, column), alpha=0.5)
+        return self._beliefs(torch.stack(singles).mean(0), distances)
+
+    def quarter(self, batch: Batch, shift: int, row: int, column: int) -> Beliefs:
+        """With the distances `[:, row::2, column::2]` alone. Neighbouring pairs teach nearly the same."""
+        inputs = self._inputs(batch)
+        trunk = self._trunk(batch, inputs, shift)
+        return self._beliefs(trunk.single, self._distances(inputs, trunk, row, column))
+
+    def _inputs(self, batch: Batch) -> _Inputs:
+        residues = batch["residue_mask"]
+        msa = with_other_query(batch["msa"], batch["msa_mask"], self.size.swaps) if self.training else batch["msa"]
+        summary = alignment.summarise(msa, batch["deletions"], batch["msa_mask"])
+        columns = blanked(summary.columns, self.size.blanks) if self.training else summary.columns
+        single, mask = self.columns(columns)[:, None], unless_full(residues[:, None])
         for block in self.single_blocks:
-            single = single + self.dropout(block(single, rows))
-        pair = self._first_pair(self.dropout(single[:, 0]), batch["residue_index"])
-        if self.covariation:
-            pair = pair + self.covariation(summary, present)
-        for index, block in enumerate(self.pair_blocks):
-            pair = pair + block(pair, pairs)
-            if self.triangles:
-                pair = pair + self.triangles[index](pair, residues)
-        pair = self.pair_norm(pair)
-        means = (present / present.sum(1, keepdim=True))[:, None, None] @ pair
-        single = single + self.attention(single, pair, residues) + self.from_pair(means.transpose(1, 2))
-        single = single + self.dropout(self.last_block(single, rows))
-        torsions = self.torsions(self.single_norm(single[:, 0])).tensor_split([output_width(BACKBONE)], -1)
-        return Beliefs(Mixture.of(torsions[0]), Mixture.of(torsions[1]), self.distances(pair).unflatten(-1, (-1, BINS)))
+            single = single + self.dropout(block(single, mask))
+        couplings = self.covariation(summary, residues) if self.size.covariation else None
+        return _Inputs(single * residues[:, None, :, None], couplings)
 
-    def _first_pair(self, single: Tensor, residue_index: Tensor) -> Tensor:
-        row, column, left, right = self.to_pair(single).chunk(4, -1)
-        offsets = residue_index[:, None] - residue_index[..., None]
-        pair = self.offsets(offsets.clamp(-MAX_OFFSET, MAX_OFFSET) + MAX_OFFSET)
-        pair = pair + self.far((offsets.abs() / MAX_OFFSET).clamp(1, 4).log()[..., None])
-        return torch.addcmul(pair + row[:, :, None] + column[:, None], left[:, :, None], right[:, None])
+    def _trunk(self, batch: Batch, inputs: _Inputs, shift: int) -> _Trunk:
+        size, length = batch["aatype"].shape
+        pad = shift, (length + shift) % 2
+        single, residues = F.pad(inputs.single, (0, 0, *pad)), F.pad(batch["residue_mask"], pad)
+        couples = residues.view(size, -1, 2).any(-1)
+        count = couples.shape[1]
+        joined, index = self.single_to_pair_norm(self.dropout(single)).view(size, count, -1), _arange(count, single)
+        pair = self.single_to_pair(joined, joined, index - index[:, None])
+        if inputs.couplings is not None:
+            patches = F.pad(inputs.couplings, (0, 0, *pad, *pad)).view(size, count, 2, count, -1).transpose(2, 3)
+            pair = pair + self.couplings_to_pair(patches.flatten(3))
+        pair = self.pair_norm(self._refine(pair, unless_full(couples)))
+        # The alignment's query may have been swapped, but the side chains are the chain's own.
+        single = single + F.pad(self.types(batch["aatype"].clamp(max=UNKNOWN)), (0, 0, *pad))[:, None]
+        single = single + self.dropout(self.pair_to_single(single, pair, residues, couples))
+        single = single + self.dropout(self.last_block(single, residues[:, None]))
+        own = self.single_norm(single[:, 0, shift : shift + length])
+        return _Trunk(own, torch.cat([pair, pair.transpose(1, 2)], -1), shift)
+
+    def _refine(self, pair: Tensor, couples: Tensor | None) -> Tensor:
+        mask = None if couples is None else couples[:, None] & couples[..., None]
+        blocks, triangles = len(self.pair_blocks), len(self.triangles)
+        for index, block in enumerate(self.pair_blocks):
+            pair = pair + block(pair, mask)
+            for turn in range(index * triangles // blocks, (index + 1) * triangles // blocks):
+                pair = pair + self.triangles[turn](pair, couples)
+        return pair
+
+    def _distances(self, inputs: _Inputs, trunk: _Trunk, row: int, column: int) -> Tensor:
+        single, index = trunk.single, _arange(trunk.single.shape[1], trunk.single)
+        hidden = self.single_to_head(single[:, row::2], single[:, column::2], index[column::2] - index[row::2, None])
+        (top, row_half), (left, column_half) = divmod(row + trunk.shift, 2), divmod(column + trunk.shift, 2)
+        pair = trunk.pair[:, top : top + hidden.shape[1], left : left + hidden.shape[2]]
+        hidden = hidden + self.pair_to_head[2 * row_half + column_half](pair)
+        if inputs.couplings is not None:
+            hidden = hidden + self.couplings_to_head(inputs.couplings[:, row::2, column::2])
+        return self.distances(F.relu(hidden, inplace=True)).unflatten(-1, (_MAPS, BINS))
+
+    def _beliefs(self, single: Tensor, distances: Tensor) -> Beliefs:
+        backbone, side_chain = self.torsions(single).tensor_split([output_width(BACKBONE)], -1)
+        return Beliefs(Mixture.of(backbone), Mixture.of(side_chain), distances)
+
+
+def _arange(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, device=like.device)

@@ -8,17 +8,24 @@ from foldlab.folding.sections import Sections
 
 class Model(Settings):
     single: int = Field(default=96, ge=16, multiple_of=16)
-    pair: int = Field(default=32, ge=2)
+    pair: int = Field(default=48, ge=2)
+    head: int = Field(default=64, ge=2)
+    triangle_width: int = Field(default=16, ge=2)
     single_blocks: int = Field(default=3, ge=0)
-    pair_blocks: int = Field(default=4, ge=0)
+    pair_blocks: int = Field(default=6, ge=1)
+    triangles: int = Field(default=3, ge=0)
+    """Spread evenly over the pair blocks."""
     covariation: bool = True
-    triangles: bool = True
     pair_window: int = Field(default=3, ge=1)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
+    blanks: float = Field(default=0.12, ge=0, le=0.5)
+    """The mean share of the columns that are hidden in training."""
+    swaps: float = Field(default=0.5, ge=0, le=1)
+    """The chance that another row of the alignment stands in for the query in training."""
 
 
 class Optimizer(Settings):
-    lr: float = Field(default=6e-3, gt=0)
+    lr: float = Field(default=0.01, gt=0)
     weight_decay: float = Field(default=0.1, ge=0)
     grad_clip_norm: float = Field(default=1.0, ge=0)
 

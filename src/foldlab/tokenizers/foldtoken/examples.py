@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from foldlab.tokenizers.foldtoken.losses import random_chain
 from foldlab.tokenizers.foldtoken.quantizer import SIZES
 from foldlab.tokenizers.foldtoken.settings import Profile
 from foldlab.training.samples import Sample
+from foldlab.training.step import Batch
 
 SEARCHED_SHARE, MIXED_SHARE = 0.4, 0.1
 PLAIN_SIZE_SHARES = np.array([1, 1, 1, 2, 2, 3, 4, 6]) / 20
@@ -23,8 +23,6 @@ WRONG_RATES = (0.003, 0.015)
 RELATIVE_SHARE, NOISY_SHARE = 0.9, 0.6
 NOISE = (0.05, 0.15)
 """In Å along each axis."""
-
-Batch = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,8 +30,9 @@ from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
 from foldlab.training import loop
 from foldlab.training.devices import World, join_world
-from foldlab.training.muon import BETAS, Muon, trapezoid
+from foldlab.training.muon import Muon, adamw
 from foldlab.training.samples import seed_globals
+from foldlab.training.schedule import trapezoid
 from foldlab.training.step import Task
 
 MIN_RESIDUES, MAX_RESIDUES = 32, 100_000_000
@@ -107,7 +108,7 @@ def build_task(network: FoldToken, examples: Examples, steps: int, device: torch
     optimizer = (
         Muon(network.parameters(), recipe.lr, recipe.weight_decay)
         if recipe.optimizer == "muon"
-        else torch.optim.AdamW(network.parameters(), recipe.lr, BETAS, weight_decay=recipe.weight_decay, fused=True)
+        else adamw(network.parameters(), recipe.lr, recipe.weight_decay)
     )
     names = [backbone.layout.name for backbone in examples.backbones]
     # Packed crops need no grouping by length, which would give one process all the long ones.
