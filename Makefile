@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The folder with the public test data: the folding corpus and the classification tables.
 DATA ?= ../shared/data
 
-.PHONY: demo test lint gpu foldtoken corpus corpus-audit
+.PHONY: demo test lint gpu foldtoken quick corpus corpus-audit
 
 demo: .venv/installed
 	$(BIN)/foldlab demo $(ARGS)
@@ -21,10 +21,15 @@ gpu: .venv/installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch sees no GPU.')"
 	$(BIN)/pytest tests/folding/test_gpu.py tests/tokenizers/foldtoken/test_training.py
 	$(BIN)/python benchmarks/training_speed.py --device cuda
+	$(BIN)/python benchmarks/training_speed.py --device cuda --recipe quick-large
 
 foldtoken: .venv/installed
 	$(BIN)/foldlab tokens train $(DATA)/backbones/chains-train.jsonl.xz $(DATA)/backbones/complexes-train.jsonl.xz \
 		--profile compact --out corpus/foldtoken $(ARGS)
+
+quick: corpus
+	$(BIN)/foldlab train corpus/benchmark --recipe src/foldlab/folding/trained/quick-1.yaml --track unlimited \
+		--out corpus/quick $(ARGS)
 
 corpus: corpus/benchmark/benchmark.json
 

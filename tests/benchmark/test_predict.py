@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from foldlab.benchmark.evaluation import score_predictions
 from foldlab.benchmark.results import Run
+from foldlab.folding import shipped
 from foldlab.structure.reading import read_structure
 from helpers import foldlab, refused
 
@@ -18,6 +20,15 @@ def test_an_alignment_gives_the_run_s_own_prediction(predict, tiny_run, sample, 
     chain = read_structure(tmp_path / "out" / f"{id_}.cif").chains[0]
     np.testing.assert_allclose(chain.positions, run.prediction(id_), atol=1e-3)
     assert 1 < chain.b_factors.mean() == pytest.approx(row["plddt"], abs=0.01) and chain.b_factors.max() <= 100
+
+
+def test_the_shipped_model_is_the_default_and_folds_a_histone(sample, dataset, tmp_path):
+    outcome = foldlab("predict", sample / "1a7w_A.a3m", "--out", tmp_path)
+    predicted = read_structure(tmp_path / "1a7w_A.cif").chains[0]
+    lddt = score_predictions({"1a7w_A": predicted.positions}, dataset)["1a7w_A"]["lddt_ca"]
+    assert "small research model" in outcome.stderr and "Mean pLDDT" in outcome.stdout
+    assert lddt > 0.6 and predicted.b_factors.mean() == pytest.approx(100 * lddt, abs=15)
+    assert shipped.WEIGHTS.stat().st_size < 5_000_000
 
 
 def test_each_fasta_record_gets_a_file_inside_the_folder(predict, tmp_path):

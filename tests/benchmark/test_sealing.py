@@ -11,6 +11,7 @@ import pytest
 from foldlab.benchmark.results import Run
 from foldlab.benchmark.sandbox import Sandbox
 from foldlab.data.manifests import read_manifest
+from foldlab.folding import shipped
 from helpers import foldlab, needs, refused
 
 pytestmark = needs("bwrap")
@@ -69,6 +70,7 @@ def test_sealed_code_reaches_nothing_that_trusted_code_does(
         "salt": private / "salt.txt",
         "source data set": public.parent / "dataset/labels/00000.arrow",
         "bundled sample": Path(sys.modules["foldlab.demo.sample"].ARCHIVE),
+        "shipped model": shipped.WEIGHTS,
         "a file at home": home / "note.txt",
     }
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -45,7 +45,7 @@ def random_chain(seed, length):
 
 def random_beliefs(length):
     mixtures = (Mixture.of(torch.randn(1, length, output_width(part))) for part in (BACKBONE, SIDE_CHAIN))
-    return Beliefs(*mixtures, torch.randn(1, length, length, 3, BINS))
+    return Beliefs(*mixtures, torch.randn(1, length, length, 2, BINS))
 
 
 @settings(max_examples=10)

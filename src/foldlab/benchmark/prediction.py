@@ -1,4 +1,4 @@
-"""`foldlab predict`: sequences or alignments to structure files, with a trained run."""
+"""`foldlab predict`: sequences or alignments to structure files, with the shipped model or a trained run."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.results import Run
 from foldlab.data.alignments import Alignment, is_alignment_file, read_queries
 from foldlab.data.example import alignment_features, content_hash
+from foldlab.folding import shipped
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.writing import write_structure
 from foldlab.training.devices import World, pick_device
@@ -33,7 +34,7 @@ class _Job:
 def predict_files(
     inputs: Sequence[StrPath],
     out: StrPath,
-    model: StrPath,
+    model: StrPath | None = None,
     format: str = "cif",
     device: str = "auto",
     trusted: bool = False,
@@ -41,15 +42,20 @@ def predict_files(
 ) -> dict[str, Any]:
     """Write `out/<name>.<format>` for each FASTA record and each alignment file, with pLDDT as the B factor.
 
-    Every input is checked first. A file that this model already made from the same input is kept.
+    `model` is a finished run, and by default the shipped model. Every input is checked first. A file that this
+    model already made from the same input is kept.
     """
-    out, run, format = Path(out), Run(model), format.lower()
+    out, run, format = Path(out), Run(model) if model else None, format.lower()
     if format not in ("cif", "pdb"):
         raise UserError(f"The format {format!r} is neither cif nor pdb.")
-    jobs = _plan_jobs([Path(path) for path in inputs], out, format, run.result["recipe"]["data"]["msa_depth"])
-    pending = _claim_files(jobs, out, hashlib.sha256(run.final_weights.read_bytes()).hexdigest(), force)
-    predictor = Predictor.of_run(run, World(pick_device(device)), trusted)
-    log.info(f"Predicting {len(pending):,} chains with {run.result['name']} on {predictor.world.describe()}.")
+    world = World(pick_device(device))
+    predictor = Predictor.of_run(run, world, trusted) if run else Predictor.shipped(world)
+    jobs = _plan_jobs([Path(path) for path in inputs], out, format, predictor.recipe.runner.data.msa_depth)
+    weights = run.final_weights if run else shipped.WEIGHTS
+    pending = _claim_files(jobs, out, hashlib.sha256(weights.read_bytes()).hexdigest(), force)
+    log.info(f"Predicting {len(pending):,} chains with {predictor.recipe.name} on {world.describe()}.")
+    if not run:
+        log.warning(shipped.CAUTION)
     confidence = {job.path: _predict(predictor, job) for job in progress(pending, "Predicting", len(pending))}
     rows = [
         {
@@ -62,7 +68,11 @@ def predict_files(
         }
         for job in jobs
     ]
-    return {"model": str(model), "predictions": rows}
+    return {
+        "model": str(model or predictor.recipe.name),
+        "caution": None if run else shipped.CAUTION,
+        "predictions": rows,
+    }
 
 
 def _predict(predictor: Predictor, job: _Job) -> float | None:

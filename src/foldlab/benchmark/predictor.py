@@ -11,10 +11,12 @@ from torch import nn
 from foldlab.base.errors import UserError
 from foldlab.base.progress import progress
 from foldlab.benchmark.batches import prediction_batch
-from foldlab.benchmark.recipes import Recipe
+from foldlab.benchmark.recipes import Recipe, load_recipe, resolve
 from foldlab.benchmark.results import RUN, Run
 from foldlab.benchmark.submission import Hooks
+from foldlab.benchmark.tracks import load_track
 from foldlab.data.example import Arrays
+from foldlab.folding import shipped
 from foldlab.training.checkpoints import load_weights
 from foldlab.training.devices import World
 from foldlab.training.guard import WeightGuard
@@ -60,6 +62,12 @@ class Predictor:
             )
         predictor = cls.build(recipe, world)
         load_weights(predictor.model, run.final_weights)
+        return predictor
+
+    @classmethod
+    def shipped(cls, world: World) -> Self:
+        predictor = cls.build(resolve(load_recipe(shipped.RECIPE), load_track("unlimited"))[0], world)
+        load_weights(predictor.model, shipped.WEIGHTS)
         return predictor
 
     @property

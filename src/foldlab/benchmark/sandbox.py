@@ -13,6 +13,7 @@ from typing import Self
 import foldlab
 from foldlab.base.errors import UserError, missing_program
 from foldlab.benchmark.recipes import Recipe
+from foldlab.folding import shipped
 
 _PACKAGE = Path(foldlab.__file__).resolve().parent
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys", "/etc/ld.so.cache", "/etc/alternatives")
@@ -56,8 +57,9 @@ class Sandbox:
         readable = [*map(Path, python), _PACKAGE, recipe.folder, *beside, *(path.resolve() for path in expose)]
         if too_wide := [path for path in readable if Path.home().resolve().is_relative_to(path.resolve())]:
             raise UserError(f"{too_wide[0]} holds your home folder, which a submission may not see. Move the code.")
-        # The bundled sample has the labels of the demo's hidden split.
-        sandbox = cls(tuple(dict.fromkeys(readable)), (*(path.resolve() for path in secrets), _PACKAGE / "demo"))
+        # The bundled sample has the labels of the demo's hidden split, and the shipped model is a head start.
+        bundled = _PACKAGE / "demo", shipped.WEIGHTS.resolve().parent
+        sandbox = cls(tuple(dict.fromkeys(readable)), (*(path.resolve() for path in secrets), *bundled))
         if inside := [path for path in readable for secret in sandbox.secrets if path.resolve().is_relative_to(secret)]:
             raise UserError(f"{inside[0]} lies within the benchmark's, the private or the run's folder. Move it out.")
         probe = subprocess.run(

@@ -12,7 +12,9 @@ from foldlab.cli.output import Document, emit, others_print_to_stderr, table
 def predict(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="FASTA or alignment files, or folders of them.")],
     out: Annotated[Path, Option(help="The folder for the structures.")],
-    model: Annotated[Path, Option(metavar="RUN", help="A finished run.")],
+    model: Annotated[
+        Path | None, Option(metavar="RUN", help="A finished run. Default: quick-1, a small research model.")
+    ] = None,
     format: Annotated[str, Option(help="cif or pdb.")] = "cif",
     device: Device = "auto",
     trusted: Trusted = False,

@@ -1,4 +1,4 @@
-"""Distributions of the distances between two residues' atoms. Three pairs of atoms tell their orientation too."""
+"""Distributions of the distances between two residues: of their CB atoms, and of their CA atoms."""
 
 import numpy as np
 import torch
@@ -7,13 +7,13 @@ from torch import Tensor
 from foldlab.folding.heads import distances
 from foldlab.geometry.measuring import BETA_SLOT
 from foldlab.geometry.tables import lookup, on_device, take_slots
-from foldlab.structure.residues import CA, N, O
+from foldlab.structure.residues import CA
 
-BETA_MAP, ALPHA_MAP, BOND_MAP = range(3)
-MAP_SLOTS = np.array([[[beta, beta], [CA, CA], [N, O]] for beta in BETA_SLOT[:, 0]])
-"""(21, maps, 2): by residue type, its atom as a row and as a column of each map."""
+BETA_MAP, ALPHA_MAP = range(2)
+MAP_SLOTS = np.array([[beta, CA] for beta in BETA_SLOT[:, 0]])
+"""(21, maps): each map's atom, by residue type."""
 BINS, FIRST_ROOT, ROOT_STEP = 32, 2.8**0.5, 0.15
-"""Bins are even in the root of the distance: 0.5 Å wide at a hydrogen bond, and 1.9 Å at the last one, at 40 Å."""
+"""Bins are even in the root of the distance: 0.5 Å wide at the first, and 1.9 Å at the last one, at 40 Å."""
 CENTRES = (FIRST_ROOT + ROOT_STEP * np.arange(BINS, dtype=np.float32)) ** 2
 _NEAR = CENTRES[CENTRES < 15]
 
@@ -21,12 +21,11 @@ _NEAR = CENTRES[CENTRES < 15]
 def true_bins(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tensor, Tensor]:
     """(B, L, L, maps) bins and their mask, from (B, L, 14, 3) positions."""
     slots = lookup(MAP_SLOTS, aatype)
-    rows, columns = take_slots(positions, slots).permute(3, 0, 2, 1, 4)
-    has_row, has_column = take_slots(mask, slots).unbind(-1)
-    roots = torch.cdist(rows, columns, compute_mode="donot_use_mm_for_euclid_dist").sqrt_().permute(0, 2, 3, 1)
+    points, known = take_slots(positions, slots).transpose(1, 2), take_slots(mask, slots)
+    roots = distances(points).sqrt_().permute(0, 2, 3, 1)
     others = ~torch.eye(aatype.shape[1], dtype=torch.bool, device=aatype.device)[..., None]
     bins = ((roots - FIRST_ROOT) / ROOT_STEP).round_().clamp_(0, BINS - 1).long()
-    return bins, has_row[:, :, None] & has_column[:, None] & others
+    return bins, known[:, :, None] & known[:, None] & others
 
 
 def expected_lddt(logits: Tensor, alpha_carbons: Tensor) -> Tensor:

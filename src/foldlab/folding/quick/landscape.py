@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from foldlab.folding.quick.beliefs import Beliefs
-from foldlab.folding.quick.distograms import ALPHA_MAP, BETA_MAP, BOND_MAP, CENTRES, MAP_SLOTS
+from foldlab.folding.quick.distograms import ALPHA_MAP, BETA_MAP, CENTRES, MAP_SLOTS
 from foldlab.folding.quick.energies import clash_energy, distance_energy, mixture_energy
 from foldlab.folding.quick.kinematics import Tree, least_motion, torsion_gradient, turn
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture
@@ -22,8 +22,6 @@ STIFFNESS = np.array([OMEGA_CONCENTRATION, 15, 15, 10, 10, 5, 5])
 """About how sharply each torsion's own energy curves."""
 NEAR, TOLERANCES = 15.0, np.array([1, 2, 4], np.float32)
 """In Å. A distance is rewarded for being about as close as lDDT asks."""
-BOND_BINS, MIN_BOND_CHANCE = 6, 0.02
-"""N and O are restrained only where they may be within 6 Å. Other pairs add nothing to CA and CB."""
 _SMALLEST_CHANCE = 1e-3
 
 
@@ -46,7 +44,7 @@ class Landscape:
             (BACKBONE, *_prior(beliefs.backbone, np.ones((len(types), 2), bool))),
             (SIDE_CHAIN, *_prior(beliefs.side_chain, CHI_EXISTS[types])),
         ]
-        self._restraints = [_restraints(beliefs, types, which, settings) for which in (BETA_MAP, ALPHA_MAP, BOND_MAP)]
+        self._restraints = [_restraints(beliefs, types, which, settings) for which in (BETA_MAP, ALPHA_MAP)]
 
     def at(self, angles: np.ndarray, clash: float) -> Point:
         """With no weight on clashes the chain passes through itself, and only its backbone and CB count."""
@@ -83,24 +81,18 @@ def _prior(mixture: Mixture, exists: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _restraints(beliefs: Beliefs, aatype: np.ndarray, which: int, settings: Descent) -> tuple[np.ndarray, np.ndarray]:
     """(P, 2) atoms, and (P, BINS) the energy of each at each distance."""
     chances = beliefs.distances[0, :, :, which].softmax(-1)
-    if which == BOND_MAP:
-        i, j = np.nonzero(chances[..., :BOND_BINS].sum(-1).numpy() > MIN_BOND_CHANCE)
-        i, j = i[abs(i - j) > 1], j[abs(i - j) > 1]
-        chances = chances[i, j]
-    else:
-        i, j = np.triu_indices(len(aatype), 2)
-        chances = (chances[i, j] + chances[j, i]) / 2
+    i, j = np.triu_indices(len(aatype), 2)
+    chances = (chances[i, j] + chances[j, i]) / 2
     surprise = -(chances + _SMALLEST_CHANCE).log()
     # The last bin is open, so it must not push a pair further and further apart.
     surprise[:, -1] = surprise[:, -2]
-    tables = settings.likelihood * surprise + chances @ torch.from_numpy(_costs(settings))
+    tables = settings.likelihood * surprise - settings.closeness * chances @ torch.from_numpy(_closeness())
     tables[:, -1].clamp_(min=tables[:, -2])
     slots = MAP_SLOTS[aatype, which]
-    return np.c_[i * SLOTS + slots[i, 0], j * SLOTS + slots[j, 1]].astype(np.uint32), tables.numpy()
+    return np.c_[i * SLOTS + slots[i], j * SLOTS + slots[j]].astype(np.uint32), tables.numpy()
 
 
-def _costs(settings: Descent) -> np.ndarray:
-    """(BINS, BINS) of each distance, for each true one."""
+def _closeness() -> np.ndarray:
+    """(BINS, BINS) a smooth lDDT of each distance, for each true one."""
     true, errors = CENTRES[:, None], np.abs(CENTRES[:, None] - CENTRES)
-    closeness = (1 / (1 + (errors[..., None] / TOLERANCES) ** 2)).mean(-1) / (1 + np.exp(true - NEAR))
-    return settings.pull * errors * NEAR / np.maximum(true, NEAR / 2) - settings.closeness * closeness
+    return (1 / (1 + (errors[..., None] / TOLERANCES) ** 2)).mean(-1) / (1 + np.exp(true - NEAR))

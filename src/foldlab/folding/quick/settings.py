@@ -31,14 +31,13 @@ class Optimizer(Settings):
 
 
 class Descent(Settings):
-    starts: int = Field(default=3, ge=1)
+    starts: int = Field(default=6, ge=1)
     steps: int = Field(default=250, ge=0)
     """Of one start, from coarse to fine. With 0, the chain is composed from the network's torsions alone."""
-    likelihood: float = Field(default=0.07, ge=0)
-    closeness: float = Field(default=0.4, ge=0)
-    pull: float = Field(default=0.005, ge=0)
-    """The weights of a distance's log likelihood, of its expected lDDT and of its expected error."""
-    clash: float = Field(default=40, ge=0)
+    likelihood: float = Field(default=0.04, ge=0)
+    closeness: float = Field(default=1.0, ge=0)
+    """The weights of a distance's log likelihood, and of its expected lDDT."""
+    clash: float = Field(default=60, ge=0)
 
 
 class Protocol(Sections):
