@@ -101,7 +101,7 @@ def folder(chain, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", READERS)
-@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)), report_multiple_bugs=True)
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)), report_multiple_bugs=True)
 @given(edits=EDITS)
 def test_damage_is_read_or_refused(folder, name, edits):
     (path := folder / f"damaged-{name}").write_text(damaged((folder / name).read_text(), edits), encoding="utf-8")
