@@ -8,13 +8,13 @@ is one crop's forward and backward pass and an optimizer step. The sides take tu
 """
 
 import argparse
-import sys
 import time
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
+from foldtoken_peer import BITS, Peer
 
 from foldlab.tokenizers.foldtoken.examples import Examples
 from foldlab.tokenizers.foldtoken.network import build_network
@@ -25,7 +25,7 @@ from foldlab.tokenizers.sources import Sources
 from foldlab.training.devices import pick_device
 from foldlab.training.samples import Sample
 
-BITS, REPEATS = 8, 3
+REPEATS = 3
 
 
 def our_work(name, backbone):
@@ -54,42 +54,9 @@ def our_work(name, backbone):
     return work | {"train": train}
 
 
-def peer_work(backbone):
-    from src.models.FoldToken4 import PiFold_Model
-    from src.modules.pifold_module_sae import GeoFeaturizer
-    from torch_cluster import knn_graph
-
-    sizes = {"hidden_dim": 128, "k_neighbors": 30, "dec_topk": 30, "enc_layers": 8, "dec_layers": 8}
-    model = PiFold_Model(SimpleNamespace(vq_space=12, levels=range(5, 13), condition_layer=6, **sizes))
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
-    atoms, zeros = torch.tensor(backbone.atoms).float(), torch.zeros(len(backbone), dtype=torch.long)
-
-    def inputs():
-        edges = knn_graph(atoms[:, 1], k=30, batch=zeros, loop=True, flow="target_to_source")
-        nodes, features, _, poses, owners, all_edges, chains = GeoFeaturizer.from_X_to_features(
-            atoms, edges, zeros, zeros, virtual_frame_num=3
-        )
-        graph = {"V": nodes, "E": features, "T_ts": poses, "batch_id_extend": owners, "edge_idx_extend": all_edges}
-        return {"X_true": atoms, "chain_encoding": chains, "edge_idx": edges, "batch_id": zeros, **graph}
-
-    @torch.no_grad()
-    def encode():
-        return model.eval().encoding(**inputs(), temp=1e-8, mode="eval", level=BITS)[1]
-
-    tokens, chains = encode(), inputs()["chain_encoding"]
-
-    @torch.no_grad()
-    def decode():
-        states = model.eval().vq.embed_id(tokens, BITS)
-        model.decoder_struct.infer_X(torch.rand_like(atoms), states, zeros, chains, 30, virtual_frame_num=3)
-
-    def train():
-        optimizer.zero_grad()
-        _, layers, similarity, *_ = model.train()(**inputs(), X_t=torch.rand_like(atoms), temp=1.0, vqshortcut=True)
-        (model.compute_loss(layers, atoms, zeros)["loss"] + similarity).backward()
-        optimizer.step()
-
-    return {"encode": encode, "decode": decode, "train": train}
+def peer_work(checkout, backbone):
+    peer, atoms = Peer(checkout), torch.tensor(backbone.atoms).float()
+    return {task: partial(getattr(peer, task), atoms) for task in ("encode", "decode", "train")}
 
 
 def seconds(work):
@@ -105,14 +72,15 @@ def main():
     parser.add_argument("--lengths", nargs="+", type=int, default=[512])
     parser.add_argument("--profiles", nargs="+", default=["paper", "compact"])
     options = parser.parse_args()
-    sys.path.append(str(options.checkout / "foldtoken"))
     torch.set_num_threads(1)
     pick_device("cpu")
     print("| Residues | Profile | Task | Ours, s | Authors', s | Speed ratio |\n" + "|---" * 6 + "|")
     for length in options.lengths:
         backbones = Sources.find([options.backbones]).backbones([])
         backbone = next(one for one in backbones if len(one) >= length).cropped(0, length)
-        sides = {name: our_work(name, backbone) for name in options.profiles} | {"peer": peer_work(backbone)}
+        sides = {name: our_work(name, backbone) for name in options.profiles} | {
+            "peer": peer_work(options.checkout, backbone)
+        }
         work = {(side, task): run for side, tasks in sides.items() for task, run in tasks.items()}
         rounds = [[seconds(run) for run in work.values()] for _ in range(REPEATS)]
         best = dict(zip(work, np.min(rounds, 0), strict=True))
