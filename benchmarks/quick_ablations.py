@@ -10,7 +10,6 @@ Finished rows are kept in OUT.
 
 import argparse
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,8 +22,7 @@ from foldlab.base.files import read_json, safe_name, write_json
 from foldlab.benchmark.batches import training_batch
 from foldlab.benchmark.fitting import fit
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import DataSettings, load_recipe, resolve
-from foldlab.benchmark.tracks import load_track
+from foldlab.benchmark.recipes import DataSettings
 from foldlab.data import store
 from foldlab.folding.means import cross_entropy
 from foldlab.folding.quick import blocks, hooks
@@ -122,17 +120,14 @@ def tables():
 def trained(changes, dataset, out):
     """Rows that differ only in how they predict share one run."""
     overrides = [change for change in changes if isinstance(change, str)]
-    recipe = resolve(load_recipe("quick"), load_track("laptop"), [*SHORT, *overrides])[0]
-    predictor = Predictor.build(recipe, World(pick_device("cpu")))
+    predictor = Predictor.of_recipe("quick", World(pick_device("cpu")), "laptop", [*SHORT, *overrides])
     out.mkdir(parents=True, exist_ok=True)
     fit(predictor, 8, dataset, out, lambda _: {}, tensorboard=False)
     return predictor
 
 
 def shipped(changes):
-    predictor = Predictor.shipped(World(pick_device("cpu")))
-    overrides = [change for change in changes if isinstance(change, str)]
-    return replace(predictor, recipe=resolve(predictor.recipe, load_track("unlimited"), overrides)[0])
+    return Predictor.shipped(World(pick_device("cpu")), [change for change in changes if isinstance(change, str)])
 
 
 def few_chains(dataset, folder):

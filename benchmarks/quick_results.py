@@ -7,15 +7,12 @@ On public validation, or with --private on the hidden split.
 
 import argparse
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from foldlab.benchmark.evaluation import score_predictions
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import load_recipe, resolve
 from foldlab.benchmark.results import FLOORS
-from foldlab.benchmark.tracks import load_track
 from foldlab.scoring.labels import LABELS
 from foldlab.scoring.statistics import bootstrap_interval
 from foldlab.splits.stored import Benchmark, PrivateFolder
@@ -82,11 +79,11 @@ def main():
     parser.add_argument("benchmark", type=Benchmark)
     parser.add_argument("--private")
     options = parser.parse_args()
-    benchmark, world, track = options.benchmark, World(pick_device("cpu")), load_track("laptop")
+    benchmark, world = options.benchmark, World(pick_device("cpu"))
     data = PrivateFolder(options.private, benchmark).data("hidden") if options.private else benchmark.data("val")
     model = Predictor.shipped(world)
-    alone = replace(model, recipe=resolve(model.recipe, load_track("unlimited"), ["descent.steps=0"])[0])
-    floors = {name: Predictor.build(resolve(load_recipe(name), track)[0], world) for name in FLOORS}
+    alone = Predictor.shipped(world, ["descent.steps=0"])
+    floors = {name: Predictor.of_recipe(name, world) for name in FLOORS}
     header = "", *(LABELS[key] for key in SCORES), "TM-score above 0.5", "Radius of gyration, over the truth's"
     print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     findings = measure(model.recipe.name, model, data)

@@ -38,14 +38,19 @@ def test_a_data_set_and_its_benchmark(stored):
     )
 
 
-def test_a_run_still_reports_and_predicts_what_it_did(stored, sample, tmp_path):
-    run = Run(stored / "run")
+@pytest.mark.parametrize("name", ["run", "study/runs/quick-seed0"])
+def test_a_run_still_reports_and_predicts_what_it_did(stored, sample, tmp_path, name):
+    run = Run(stored / name)
     id_ = run.benchmark().ids("val")[0]
     assert foldlab("report", run.folder, "--out", tmp_path / "report.html").status == 0
     assert foldlab("predict", sample / f"{id_}.a3m", "--model", run.folder, "--out", tmp_path).status == 0
     np.testing.assert_allclose(
         read_structure(tmp_path / f"{id_}.cif").chains[0].positions, run.prediction(id_), atol=0.01
     )
+
+
+def test_a_study_is_still_finished(stored):
+    assert [run["state"] for run in foldlab("study", "status", stored / "study", "--json").json["runs"]] == ["finished"]
 
 
 @pytest.mark.parametrize(

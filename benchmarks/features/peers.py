@@ -4,6 +4,7 @@ nanoFold-Competition needs Biopython and tqdm, and FoldToken_open its own requir
 """
 
 import json
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -52,7 +53,12 @@ def score(pairs):
             truths[truth.stem] = read_structure(truth).chains[0]
             write_prediction(folder / "models", truth.stem, read_structure(model).chains[0].positions, "last.pt")
         write_official(folder, truths)
-        summary = {"mode": "predict", "track": "unlimited", "split": "val", "checkpoints": [{"ckpt": "last.pt", "step": 0}]}
+        summary = {
+            "mode": "predict",
+            "track": "unlimited",
+            "split": "val",
+            "checkpoints": [{"ckpt": "last.pt", "step": 0}],
+        }
         summary |= {"pred_out_dir": folder / "models", "manifest_path": folder / "all.txt", "crop_size": 10_000}
         return [
             checkout / "score.py",
@@ -94,12 +100,14 @@ def tiny_config(checkout, folder, data, manifests, samples, crop_size):
     import yaml
 
     config = yaml.safe_load((checkout / "submissions/minalphafold2/config.yaml").read_text())
-    config["submission"]["path"] = checkout / "submissions/minalphafold2/submission.py"
+    # The code must lie beside its config, and finds the model two folders above.
+    shutil.copytree(checkout / "submissions/minalphafold2", entry := folder / "submissions/tiny", dirs_exist_ok=True)
+    shutil.copytree(checkout / "third_party", folder / "third_party", dirs_exist_ok=True)
     config["data"] |= {f"processed_{name}_dir": data / f"processed_{name}" for name in ("features", "labels")}
     config["data"] |= {"train_manifest": manifests[0], "val_manifest": manifests[1], "crop_size": crop_size}
     config["train"] |= dict.fromkeys(("max_steps", "eval_every", "save_every"), samples // 8) | {"grad_accum_steps": 8}
-    (folder / "config.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(config, default=str))))
-    return flags(config=folder / "config.yaml", track="unlimited")
+    (entry / "config.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(config, default=str))))
+    return flags(config=entry / "config.yaml", track="unlimited")
 
 
 def train(checkout, inputs, folder):

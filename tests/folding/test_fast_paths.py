@@ -88,9 +88,9 @@ def test_the_whole_model_on_the_cpu_kernels(make_model, batch_of):
     (model, cfg), batch = make_model(*MEDIUM, shake=0.01), batch_of("1a7w_A", "1b67_A")
     fast = loss_and_gradient(model, cfg, batch)
     with (
-        mock.patch.object(layers, "applies", return_value=False),
-        mock.patch.object(linear, "applies", return_value=False),
-        mock.patch.object(attention, "applies", return_value=False),
+        mock.patch.object(layers, "takes_fast_paths", return_value=False),
+        mock.patch.object(linear, "takes_fast_paths", return_value=False),
+        mock.patch.object(attention, "takes_fast_paths", return_value=False),
     ):
         assert_close_overall(fast, loss_and_gradient(model, cfg, batch), 1e-3)
 

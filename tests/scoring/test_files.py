@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from biotite.sequence import ProteinSequence, align
 
-from foldlab.scoring.files import score_files, score_structures
+from foldlab.scoring.files import score_files
 from foldlab.scoring.foldscore import METRICS
+from foldlab.scoring.structures import score_structures
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import CA

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from foldlab.tokenizers import bulk
+from foldlab.tokenizers import bulk, line_output
 from foldlab.tokenizers.evaluation import backbone_rmsd
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
@@ -146,12 +146,12 @@ def test_shards_divide_the_work(folder, encoded, tmp_path):
 
 
 def test_interrupted_work_continues_and_finished_work_stays(folder, encoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk, "STRUCTURES_PER_PART", 5)
+    monkeypatch.setattr(line_output, "STRUCTURES_PER_PART", 5)
     command = "encode", folder, "--out", tmp_path / "x.jsonl"
-    with mock.patch.object(bulk, "write_lines", side_effect=OSError("full")):
+    with mock.patch.object(line_output, "write_lines", side_effect=OSError("full")):
         assert refused(tokens(*command), "full")
     assert refused(tokens(*command, "--codes", 32), "different codes")
-    with mock.patch.object(bulk, "_do_part", side_effect=AssertionError):
+    with mock.patch.object(line_output, "_do_part", side_effect=AssertionError):
         assert tokens(*command).status == 0
     assert contents(tmp_path) == {"x.jsonl": encoded.read_bytes()}
     assert refused(tokens(*command), "--force")

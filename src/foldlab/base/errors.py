@@ -1,5 +1,9 @@
 """The errors that a user can cause and cure."""
 
+import re
+import shlex
+import sys
+
 
 class UserError(ValueError):
     """A mistake in the input or the request. The message names the file or key, and the cure."""
@@ -9,6 +13,11 @@ class AlreadyFinished(UserError):
     """The output exists and is complete."""
 
 
+def one_line(error: Exception) -> str:
+    """Another library's message, to be part of ours."""
+    return " ".join(str(error).split())[:300]
+
+
 def missing_program(purpose: str, package: str) -> UserError:
     return UserError(
         f"{purpose} needs {package}, which is not on the PATH. On Debian or Ubuntu, run: apt-get install {package}"
@@ -16,7 +25,13 @@ def missing_program(purpose: str, package: str) -> UserError:
 
 
 def missing_extra(purpose: str, extra: str) -> UserError:
-    return UserError(f'{purpose} needs the "{extra}" extra. In the foldlab clone, run: pip install ".[{extra}]"')
+    """The command names the extra's own packages, so it works however foldlab was installed."""
+    from importlib.metadata import requires
+
+    listed = (line.partition(";") for line in requires("foldlab") or ())
+    packages = [package.strip() for package, _, marker in listed if re.search(rf"extra == .{extra}.$", marker)]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *packages])
+    return UserError(f'{purpose} needs the "{extra}" extra. Run: {command}')
 
 
 class Stopped(BaseException):

@@ -34,6 +34,11 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.=+-]", "_", text).lstrip(".-").encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
+def require_existing(*paths: Path) -> None:
+    if absent := [path for path in paths if not path.exists()]:
+        raise UserError(f"{absent[0]} does not exist.")
+
+
 def files_below(folder: Path) -> list[Path]:
     """Every file at any depth, sorted, through linked folders too."""
     return sorted(Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)

@@ -4,10 +4,36 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from foldlab.base.progress import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Cached, free of the GIL, and free to reorder sums so that loops vectorise. Inputs must be finite."""
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
+    """Free of the GIL, and free to reorder sums so that loops vectorise. Inputs must be finite."""
+    return compiled(function, nogil=True, fastmath=True)
+
+
+def compiled(function: Function, **options: bool) -> Function:
+    """Cached beside the code, or else in the user's cache folder."""
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    except RuntimeError:  # Neither can be written, as for a container's user without a home.
+        return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+class _ExplainTheWait(event.Listener):
+    explained = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.explained:
+            self.explained = True
+            log.info("Compiling kernels for this CPU, which takes up to a minute. Later runs find them cached.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _ExplainTheWait())

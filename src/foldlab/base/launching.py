@@ -1,6 +1,7 @@
 """Starting foldlab in other processes."""
 
 import ctypes
+import os
 import signal
 import socket
 import sys
@@ -15,6 +16,11 @@ def python_command(module: str, processes: int = 1) -> list[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
     return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}", *address, "-m", module]
+
+
+def world_size() -> int:
+    """How many processes torchrun started, or else 1."""
+    return int(os.environ.get("WORLD_SIZE", 1))
 
 
 def stop_with_parent() -> None:

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from rich.console import Console
 
+from foldlab.base.launching import world_size
+
 Item = TypeVar("Item")
 log = logging.getLogger("foldlab")
 
@@ -20,7 +22,7 @@ def console() -> Console:
 
 def is_main_process() -> bool:
     """Under torchrun, only the first process speaks."""
-    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+    return os.environ.get("RANK", "0") == "0" or world_size() == 1
 
 
 class _AboveTheBars(logging.Handler):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import read_text
 
 Config = dict[str, Any]
@@ -78,7 +78,7 @@ def parse_yaml(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+        raise UserError(f"{source} is not valid YAML: {one_line(error)}") from error
 
 
 def read_yaml(path: Path) -> Config:

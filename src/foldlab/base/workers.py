@@ -2,16 +2,20 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_ITEMS_PER_FORK, _ITEMS_PER_CHUNK = 1024, 4
+_inherited: dict[str, Any] = {}
 
 
 def core_count() -> int:
@@ -47,30 +51,53 @@ def map_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def map_processes(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map` for work that holds the GIL, on forked workers.
+def map_processes(work: Callable[[Item], Result], items: Sequence[Item], chunk: int = 1) -> Iterator[Result]:
+    """`map` for work that holds the GIL, on forked workers. They inherit the work, so only results are pickled.
 
     Other start methods import the caller's script again, which breaks one without a main guard, so systems where
-    forking is unsafe use threads.
+    forking is unsafe use threads. So does a worker of the caller's own pool, which may have no children.
     """
-    workers = min(core_count(), len(items))
-    if workers < 2 or sys.platform != "linux":
+    workers = min(core_count(), -(-len(items) // chunk))
+    if workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield from map_threads(work, items)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), initializer=_end_with_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work, items))
     try:
-        yield from pool.map(work, items)
+        yield from pool.map(_work_on, range(len(items)), chunksize=chunk)
+    except BrokenProcessPool as error:
+        raise ChildProcessError("A worker was killed, perhaps for lack of memory") from error
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _end_with_parent() -> None:
-    """A worker that outlived a killed command would keep its output folder locked."""
+def map_many(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map_processes` for a stream of short pieces of work, which must not log. A few are not worth a fork."""
+    for part in batches(items, _ITEMS_PER_FORK):
+        is_worth_it = len(part) >= 8 * _ITEMS_PER_CHUNK
+        # The first item loads the kernels, once for all workers.
+        yield from map_threads(work, part[:1] if is_worth_it else part)
+        if is_worth_it:
+            yield from map_processes(work, part[1:], _ITEMS_PER_CHUNK)
 
-    def watch() -> None:
+
+def is_worker() -> bool:
+    """Whether other threads or processes have work of their own for the other cores."""
+    return threading.current_thread() is not threading.main_thread() or bool(_inherited)
+
+
+def _work_on(index: int) -> Any:
+    return _inherited["work"](_inherited["items"][index])
+
+
+def _start_worker(work: Callable[[Any], Any], items: Sequence[Any]) -> None:
+    """The parent answers Ctrl-C. A worker that outlived a killed command would keep its output folder locked."""
+
+    def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    _inherited.update(work=work, items=items)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()

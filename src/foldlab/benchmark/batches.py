@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from foldlab.base.arrays import Arrays
 from foldlab.benchmark.recipes import DataSettings
-from foldlab.data.example import Arrays, with_ca, with_templates
+from foldlab.data.example import with_ca, with_templates
 from foldlab.data.store import Dataset
 from foldlab.structure.residues import GAP
 from foldlab.training.samples import Sample

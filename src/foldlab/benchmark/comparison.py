@@ -41,6 +41,8 @@ def compare_runs(runs: dict[str, Run], baseline: str | None = None) -> list[dict
         for name, group in groups.items()
         if baseline in (None, name) or (wanted and _setup(wanted) == _setup(_any(group)))
     ]
+    # A study's variant keeps its name while it has only one seed.
+    named = named or [name for name, group in groups.items() if name == f"{baseline}-seed{min(group)}"]
     if not named:
         raise UserError(f"There is no run {baseline!r} to compare with. Choose from: {', '.join(groups)}.")
     return [_compare(named[0], groups[named[0]], name, group) for name, group in groups.items() if name != named[0]]

@@ -7,9 +7,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.workers import map_threads
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import load_recipe, resolve
 from foldlab.benchmark.results import FLOORS, ChainScores, write_prediction
-from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
 from foldlab.data.store import Dataset
 from foldlab.scoring.foldscore import Scores, score_arrays
 from foldlab.training.devices import World
@@ -38,5 +36,4 @@ def evaluate(predictor: Predictor, dataset: Dataset, keep_in: Path | None = None
 
 
 def floor_scores(dataset: Dataset, world: World) -> dict[str, ChainScores]:
-    track = load_track(DEFAULT_TRACK)
-    return {name: evaluate(Predictor.build(resolve(load_recipe(name), track)[0], world), dataset) for name in FLOORS}
+    return {name: evaluate(Predictor.of_recipe(name, world), dataset) for name in FLOORS}

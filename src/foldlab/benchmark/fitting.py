@@ -27,7 +27,7 @@ def scored_steps(recipe: Recipe, learns: bool) -> tuple[int, ...]:
     """Step 0 and even shares of the budget. A model without weights has a flat curve, and needs only its ends."""
     steps = recipe.config["train"]["max_steps"]
     intervals = (recipe.runner.train.validations or TRACK_VALIDATIONS) if learns else 1
-    return tuple(sorted({-(-steps * part // intervals) for part in range(intervals + 1)}))
+    return 0, *loop.even_steps(steps, intervals)
 
 
 def fit(

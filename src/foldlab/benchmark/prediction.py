@@ -10,14 +10,14 @@ import numpy as np
 
 from foldlab.base.errors import AlreadyFinished, UserError
 from foldlab.base.files import StrPath, files_below, read_json, safe_name, split_name, write_json
-from foldlab.base.progress import log, progress
-from foldlab.benchmark.predictor import Predictor
+from foldlab.base.progress import log
+from foldlab.benchmark.predictor import Prediction, Predictor
 from foldlab.benchmark.results import Run
 from foldlab.data.alignments import Alignment, is_alignment_file, read_queries
 from foldlab.data.example import alignment_features, content_hash
 from foldlab.folding import shipped
 from foldlab.structure.record import Chain, Structure
-from foldlab.structure.writing import write_structure
+from foldlab.structure.writing import structure_extension, write_structure
 from foldlab.training.devices import World, pick_device
 
 MAX_RESIDUES = 2048
@@ -45,9 +45,7 @@ def predict_files(
     `model` is a finished run, and by default the shipped model. Every input is checked first. A file that this
     model already made from the same input is kept.
     """
-    out, run, format = Path(out), Run(model) if model else None, format.lower()
-    if format not in ("cif", "pdb"):
-        raise UserError(f"The format {format!r} is neither cif nor pdb.")
+    out, run, format = Path(out), Run(model) if model else None, structure_extension(format)
     world = World(pick_device(device))
     predictor = Predictor.of_run(run, world, trusted) if run else Predictor.shipped(world)
     jobs = _plan_jobs([Path(path) for path in inputs], out, format, predictor.recipe.runner.data.msa_depth)
@@ -56,7 +54,9 @@ def predict_files(
     log.info(f"Predicting {len(pending):,} chains with {predictor.recipe.name} on {world.describe()}.")
     if not run:
         log.warning(shipped.CAUTION)
-    confidence = {job.path: _predict(predictor, job) for job in progress(pending, "Predicting", len(pending))}
+    by_name = {job.path.stem: job.alignment for job in pending}
+    predictions = predictor.predict_each(list(by_name), lambda name: alignment_features(by_name[name]))
+    confidence = {job.path: _write(job, prediction) for job, prediction in zip(pending, predictions, strict=True)}
     rows = [
         {
             "name": job.path.stem,
@@ -75,8 +75,8 @@ def predict_files(
     }
 
 
-def _predict(predictor: Predictor, job: _Job) -> float | None:
-    prediction = predictor.predict(job.path.stem, alignment_features(job.alignment))
+def _write(job: _Job, prediction: Prediction) -> float | None:
+    """Returns the mean confidence."""
     chain = Chain.from_atoms(job.alignment.msa[0], prediction.atoms, b_factors=prediction.plddt)
     write_structure(Structure(job.path.stem, (chain,)), job.path)
     return None if prediction.plddt is None else float(np.mean(prediction.plddt))

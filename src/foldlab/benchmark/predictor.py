@@ -1,21 +1,24 @@
 """A recipe's model, ready to predict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from torch import nn
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.progress import progress
+from foldlab.base.workers import map_threads
 from foldlab.benchmark.batches import prediction_batch
 from foldlab.benchmark.recipes import Recipe, load_recipe, resolve
 from foldlab.benchmark.results import RUN, Run
 from foldlab.benchmark.submission import Hooks
-from foldlab.benchmark.tracks import load_track
-from foldlab.data.example import Arrays
+from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
 from foldlab.folding import shipped
 from foldlab.training.checkpoints import load_weights
 from foldlab.training.devices import World
@@ -65,8 +68,14 @@ class Predictor:
         return predictor
 
     @classmethod
-    def shipped(cls, world: World) -> Self:
-        predictor = cls.build(resolve(load_recipe(shipped.RECIPE), load_track("unlimited"))[0], world)
+    def of_recipe(
+        cls, name: str | Path, world: World, track: str = DEFAULT_TRACK, overrides: Sequence[str] = ()
+    ) -> Self:
+        return cls.build(resolve(load_recipe(name), load_track(track), overrides)[0], world)
+
+    @classmethod
+    def shipped(cls, world: World, overrides: Sequence[str] = ()) -> Self:
+        predictor = cls.of_recipe(shipped.RECIPE, world, "unlimited", overrides)
         load_weights(predictor.model, shipped.WEIGHTS)
         return predictor
 
@@ -77,11 +86,17 @@ class Predictor:
     def predict_share(self, names: Sequence[str], features: Callable[[str], Arrays]) -> dict[str, np.ndarray]:
         """The atoms of this process's share of the chains. Predicting may not change a trainable weight."""
         own, guard = names[self.world.rank :: self.world.size], WeightGuard(self.model.train())
-        predictions = {name: self.predict(name, features(name)).atoms for name in progress(own, "Predicting", len(own))}
+        predictions = {name: found.atoms for name, found in zip(own, self.predict_each(own, features), strict=True)}
         # A model may swap in averaged weights while it is in evaluation mode.
         self.model.train()
         guard.compare("in prediction")()
         return predictions
+
+    def predict_each(self, names: Sequence[str], features: Callable[[str], Arrays]) -> Iterator[Prediction]:
+        """Side by side, if the model is foldlab's own and says that it allows that."""
+        is_thread_safe = self.recipe.is_built_in and getattr(self.hooks.module, "IS_THREAD_SAFE", False)
+        spread = partial(map_threads, threads=torch.get_num_threads()) if is_thread_safe and len(names) > 1 else map
+        return progress(spread(lambda name: self.predict(name, features(name)), names), "Predicting", len(names))
 
     @torch.no_grad()
     def predict(self, name: str, features: Arrays) -> Prediction:

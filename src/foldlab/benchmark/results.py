@@ -1,6 +1,5 @@
 """A run on disk, and the summary of its scores. Nothing here needs torch."""
 
-import io
 import json
 import os
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foldlab.base.arrays import read_npz, to_npz
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_json, read_text, write_bytes
 from foldlab.base.folders import FolderFormat
@@ -38,17 +38,15 @@ def prediction_path(folder: Path, chain_id: str) -> Path:
 
 def write_prediction(folder: Path, chain_id: str, atoms: np.ndarray, checkpoint: str) -> None:
     """In the official form."""
-    content = io.BytesIO()
-    np.savez(content, pred_atom14=atoms.astype(np.float32), masked_length=np.int32(len(atoms)), ckpt=checkpoint)
-    write_bytes(prediction_path(folder, chain_id), content.getbuffer())
+    arrays = {"pred_atom14": atoms.astype(np.float32), "masked_length": np.int32(len(atoms)), "ckpt": checkpoint}
+    write_bytes(prediction_path(folder, chain_id), to_npz(arrays))
 
 
 def read_prediction(folder: Path, chain_id: str) -> np.ndarray:
     path = prediction_path(folder, chain_id)
     try:
-        with np.load(path) as stored:
-            return np.asarray(stored["pred_atom14"], np.float32)
-    except Exception as error:  # NumPy passes on the errors of zipfile, zlib and its own parser.
+        return np.asarray(read_npz(path, "pred_atom14")["pred_atom14"], np.float32)
+    except (TypeError, ValueError) as error:
         raise UserError(f"The prediction for {chain_id}, {path}, is missing or unreadable.") from error
 
 
@@ -111,8 +109,13 @@ class Run:
         return read_prediction(self.folder / PREDICTIONS, chain_id)
 
     def training_log(self) -> list[dict[str, float]]:
-        path = self.folder / "metrics.jsonl"
-        return [json.loads(line) for line in read_text(path).splitlines()] if path.exists() else []
+        return logged_steps(self.folder)
+
+
+def logged_steps(run: Path) -> list[dict[str, float]]:
+    """Whole lines only, as the run may be writing."""
+    path = run / "metrics.jsonl"
+    return [json.loads(line) for line in read_text(path).split("\n")[:-1]] if path.exists() else []
 
 
 def find_runs(paths: Sequence[StrPath]) -> list[Run]:

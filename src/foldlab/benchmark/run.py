@@ -15,6 +15,7 @@ import numpy as np
 from foldlab import __version__
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_json, to_json, write_json
+from foldlab.base.launching import world_size
 from foldlab.base.progress import log
 from foldlab.benchmark.evaluation import evaluate, floor_scores
 from foldlab.benchmark.fitting import Fitted, fit, scored_steps
@@ -156,7 +157,7 @@ def _run_here(job: _Job) -> dict[str, Any]:
 
 def _run_apart(job: _Job, sealing: Sealing) -> dict[str, Any]:
     assert job.private is not None
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+    if world_size() > 1:
         raise UserError("A submission cannot be sealed under torchrun. Run `foldlab submit` alone, with --processes.")
     require_clean_folder(job.recipe, ignore=job.out)
     secrets = job.private.folder, job.benchmark.folder, job.out

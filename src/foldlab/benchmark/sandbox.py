@@ -12,6 +12,7 @@ from typing import Self
 
 import foldlab
 from foldlab.base.errors import UserError, missing_program
+from foldlab.base.files import require_existing
 from foldlab.benchmark.recipes import Recipe
 from foldlab.folding import shipped
 
@@ -45,8 +46,7 @@ class Sandbox:
             raise UserError(
                 f"{missing_program('Sealing a submission', 'bubblewrap')}. Or pass --trusted, if you trust its code."
             )
-        if absent := [path for path in expose if not path.exists()]:
-            raise UserError(f"{absent[0]} does not exist.")
+        require_existing(*expose)
         beside = [recipe.folder.parents[1] / "third_party"] if recipe.folder.parent.name == "submissions" else []
         python = [
             sys.prefix,

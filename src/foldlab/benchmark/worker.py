@@ -3,17 +3,17 @@
 import sys
 from pathlib import Path
 
-import numpy as np
-
+from foldlab.base.arrays import Arrays, read_npz
 from foldlab.base.errors import Stopped, UserError
 from foldlab.base.files import read_json, write_json, write_text
+from foldlab.base.memory import collect_garbage_seldom
 from foldlab.base.progress import start_logging
 from foldlab.base.settings import Config, Settings
 from foldlab.benchmark.fitting import fit
 from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.recipes import Recipe
 from foldlab.benchmark.results import PREDICTIONS, write_prediction
-from foldlab.data.example import Arrays, id_of_stem
+from foldlab.data.example import id_of_stem
 from foldlab.data.store import Dataset
 from foldlab.training.checkpoints import load_weights, weights_path
 from foldlab.training.devices import join_world
@@ -49,8 +49,7 @@ def work(job: Job) -> None:
     files = {str(id_of_stem(path.stem)): path for path in sorted(job.features.iterdir())}
 
     def features(name: str) -> Arrays:
-        with np.load(files[name]) as stored:
-            return dict(stored)
+        return read_npz(files[name])
 
     with join_world(job.device) as world:
         predictor = Predictor.build(Recipe(job.name, job.file, job.config), world)
@@ -78,6 +77,7 @@ def work(job: Job) -> None:
 
 
 def main() -> None:
+    collect_garbage_seldom()
     start_logging()
     job = Job.parse(read_json(Path(sys.argv[1])), sys.argv[1])
     try:

@@ -8,6 +8,7 @@ import typer
 
 from foldlab import __version__
 from foldlab.base.errors import Stopped, UserError
+from foldlab.base.memory import collect_garbage_seldom
 from foldlab.cli import data, demo, predict, runs, score, splits, study, submissions, tokens
 
 app = typer.Typer(
@@ -48,6 +49,7 @@ def _start(
 
 
 def main() -> None:
+    collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å, and users' names, in any locale
     try:

@@ -40,7 +40,9 @@ def build(
         print(f"Excluded: {counted(summary['excluded'])}. Unused files: {counted(summary['unused_files'])}.")
         if summary["single_sequence"]:
             print(f"Kept as single sequences: {counted(summary['single_sequence'])}.")
-        print(f"{out / 'ledger.tsv'} has the reason for each.")
+        if summary["remarks"]:
+            print(f"Kept chains with remarks: {counted(summary['remarks'])}.")
+        print(f"{out / 'ledger.tsv'} has the details of each.")
 
     limits = {"min_length": min_length, "max_length": max_length, "max_resolution": max_resolution}
     gates = Gates.parse(limits | {"monomers_only": monomers_only, "single_sequence": single_sequence}, "The options")

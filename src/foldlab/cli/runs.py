@@ -113,7 +113,8 @@ def _entry(recipe: str | None, submission: Path | None) -> str | Path:
     if recipe is not None and submission is None:
         return recipe
     if submission is not None and recipe is None:
-        if not submission.exists():
-            raise UserError(f"{submission} does not exist.")
+        from foldlab.base.files import require_existing
+
+        require_existing(submission)
         return submission
     raise UserError("Give one of --recipe and --submission.")

@@ -40,4 +40,7 @@ def _show(scores: Document) -> None:
     for name, row in rows.items():
         if row["reason"]:
             print(f"No FoldScore for {name}. {row['reason']}")
-    print("Residues are paired by sequence. TM-score and GDT divide by the reference's length.")
+    print(
+        f"Scorer version {scores['scorer_version']}. Residues are paired by sequence. "
+        "TM-score and GDT divide by the reference's length."
+    )

@@ -14,8 +14,9 @@ from foldlab.data.alignments import Alignment, read_alignment
 from foldlab.data.eligibility import Excluded, Gates, check_assembly, check_resolution, make_example
 from foldlab.data.example import Example
 from foldlab.data.layout import DATA_SET
-from foldlab.data.ledger import EXCLUDED, INCLUDED, UNUSED, Entry, count_reasons, write_ledger
+from foldlab.data.ledger import EXCLUDED, INCLUDED, UNUSED, Entry, count_reasons, count_remarks, write_ledger
 from foldlab.data.parts import write_parts
+from foldlab.data.remarks import remarks, without_impossible_atoms
 from foldlab.data.sources import Sources, find_sources
 from foldlab.structure.names import chain_id, normal_name
 from foldlab.structure.reading import read_structure
@@ -59,6 +60,7 @@ def build_dataset(
             "gates": gates.model_dump(),
             "excluded": excluded,
             "single_sequence": count_reasons(entries, INCLUDED),
+            "remarks": count_remarks(entries),
             "unused_files": count_reasons(entries, UNUSED),
         }
         return store.finish(out, rows, details)
@@ -82,12 +84,14 @@ def _process_file(path: Path, alignments: dict[str, Path], gates: Gates) -> Iter
     for chain in structure.chains:
         alignment = alignments.get(f"{name}_{chain.name}") or alignments.get(name)
         entry = Entry(chain_id(structure, chain), INCLUDED, structure=str(path), alignment=str(alignment or ""))
+        kept = without_impossible_atoms(chain)
         try:
-            example, waived = _process_chain(structure, chain, alignment, gates)
+            example, waived = _process_chain(structure, kept, alignment, gates)
         except Excluded as excluded:
             yield replace(entry, status=EXCLUDED, reason=excluded.reason, detail=excluded.detail), None
         else:
-            yield replace(entry, reason=waived, detail=waived and "kept as a single sequence"), example
+            detail = waived and "kept as a single sequence"
+            yield replace(entry, reason=waived, detail=detail, **remarks(chain, kept, example)), example
 
 
 def _process_chain(structure: Structure, chain: Chain, alignment: Path | None, gates: Gates) -> tuple[Example, str]:

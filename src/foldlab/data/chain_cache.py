@@ -6,10 +6,8 @@ from pathlib import Path
 from foldlab.base.errors import UserError
 from foldlab.base.files import read_json
 from foldlab.data.eligibility import Excluded, Gates, check_resolution, check_sequence
-from foldlab.data.example import ChainInfo
+from foldlab.data.example import ChainInfo, known_resolution
 from foldlab.structure.names import normal_name
-
-_UNKNOWN_RESOLUTION = 999
 
 
 def read_chain_cache(path: Path, gates: Gates) -> tuple[list[ChainInfo], dict[str, int]]:
@@ -23,7 +21,7 @@ def read_chain_cache(path: Path, gates: Gates) -> tuple[list[ChainInfo], dict[st
                 id=normal_name(name),
                 entry=name.partition("_")[0].lower(),
                 sequence=record["seq"].upper(),
-                resolution=resolution if 0 < resolution < _UNKNOWN_RESOLUTION else None,
+                resolution=known_resolution(resolution),
                 date=record.get("release_date"),
             )
             try:

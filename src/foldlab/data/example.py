@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldlab.base.arrays import Arrays
 from foldlab.data.alignments import Alignment
 from foldlab.structure.residues import CA
-
-Arrays = dict[str, np.ndarray]
 
 FEATURES = {
     "aatype": (np.int32, "L"),
@@ -47,6 +46,11 @@ class Example:
     info: ChainInfo
     features: Arrays
     labels: Arrays
+
+
+def known_resolution(stated: float) -> float | None:
+    """The official files write 0 or 999 for none."""
+    return stated if 0 < stated < 999 else None
 
 
 def chain_stem(chain_id: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from foldlab.base.files import atomic
 
 INCLUDED, EXCLUDED, UNUSED = "included", "excluded", "unused"
+REMARKS = ("modified_residues", "impossible_atoms", "unexplained_breaks")
 
 
 @dataclass(frozen=True, order=True)
@@ -19,6 +20,9 @@ class Entry:
     detail: str = ""
     structure: str = ""
     alignment: str = ""
+    modified_residues: str = ""
+    impossible_atoms: str = ""
+    unexplained_breaks: str = ""
 
 
 def write_ledger(path: Path, entries: Iterable[Entry]) -> None:
@@ -28,6 +32,11 @@ def write_ledger(path: Path, entries: Iterable[Entry]) -> None:
         for entry in sorted(entries):
             # A spreadsheet would run a name that starts like a formula.
             writer.writerow(f"'{cell}" if cell.startswith(tuple("=+-@")) else cell for cell in astuple(entry))
+
+
+def count_remarks(entries: Iterable[Entry]) -> dict[str, int]:
+    kept = [entry for entry in entries if entry.status == INCLUDED]
+    return dict(Counter(kind for kind in REMARKS for entry in kept if getattr(entry, kind)))
 
 
 def count_reasons(entries: Iterable[Entry], status: str) -> dict[str, int]:

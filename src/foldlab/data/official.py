@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.data.eligibility import secondary_class
-from foldlab.data.example import FEATURES, LABELS, Arrays, ChainInfo, Example, with_ca, with_templates
+from foldlab.data.example import FEATURES, LABELS, ChainInfo, Example, known_resolution, with_ca, with_templates
 from foldlab.structure.names import pdb_entry
 from foldlab.structure.residues import GAP, SLOTS, UNKNOWN, to_letters
 
@@ -18,7 +19,6 @@ ABSENT = {
 FILE_HASHES = {"features": "feature_sha256", "labels": "label_sha256"}
 """The Parquet columns with the hashes of a chain's two npz files."""
 _DERIVED = ("chain_id", "template_aatype", "template_ca_coords", "template_ca_mask", "ca_coords", "ca_mask")
-_UNKNOWN_RESOLUTION = 999
 
 
 def from_official(chain_id: str, features: Arrays, labels: Arrays) -> Example:
@@ -47,7 +47,7 @@ def from_official(chain_id: str, features: Arrays, labels: Arrays) -> Example:
         id=chain_id,
         entry=pdb_entry(chain_id) or chain_id,
         sequence=to_letters(features["aatype"]),
-        resolution=resolution if 0 < resolution < _UNKNOWN_RESOLUTION else None,
+        resolution=known_resolution(resolution),
         secondary_class=secondary_class(features["aatype"], labels["atom14_positions"], labels["atom14_mask"]),
     )
     return Example(

@@ -1,16 +1,15 @@
 """The official form on disk: a feature file and a label file for each chain, in two folders."""
 
 import hashlib
-import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from foldlab.base.arrays import Arrays, read_npz, to_npz
 from foldlab.base.errors import UserError
 from foldlab.base.files import read_bytes, write_bytes
-from foldlab.data.example import Arrays, Example, chain_stem, id_of_stem
+from foldlab.data.example import Example, chain_stem, id_of_stem
 from foldlab.data.official import FILE_HASHES, from_official, to_official
 
 FOLDERS = {"features": "processed_features", "labels": "processed_labels"}
@@ -23,7 +22,7 @@ def stored_ids(features: Path) -> list[str]:
     return sorted(filter(None, ids.values()))
 
 
-def read_examples(features: Path, labels: Path, ids: Sequence[str], _notes: list[Any]) -> Iterator[Example]:
+def read_examples(features: Path, labels: Path, ids: Sequence[str]) -> Iterator[Example]:
     for id_ in ids:
         name = f"{chain_stem(id_)}.npz"
         yield from_official(id_, _read(features / name, "features"), _read(labels / name, "labels"))
@@ -35,18 +34,9 @@ def write_example(folder: Path, example: Example) -> None:
 
 
 def file_contents(example: Example) -> dict[str, bytes]:
-    contents = {}
-    for group, arrays in zip(FOLDERS, to_official(example), strict=True):
-        stream = io.BytesIO()
-        np.savez_compressed(stream, allow_pickle=False, **arrays)
-        contents[group] = stream.getvalue()
-    return contents
+    return {group: to_npz(arrays, compress=True) for group, arrays in zip(FOLDERS, to_official(example), strict=True)}
 
 
 def _read(path: Path, group: str) -> Arrays:
     content = read_bytes(path)
-    try:
-        with np.load(io.BytesIO(content)) as stored:
-            return dict(stored) | {FILE_HASHES[group]: np.array(hashlib.sha256(content).hexdigest())}
-    except Exception as error:  # NumPy passes on the errors of zipfile, zlib and its own parser.
-        raise UserError(f"{path} is not a readable npz file of plain arrays: {error}") from error
+    return read_npz(path, content=content) | {FILE_HASHES[group]: np.array(hashlib.sha256(content).hexdigest())}

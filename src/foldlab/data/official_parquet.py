@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.files import atomic
 from foldlab.base.workers import chunks
 from foldlab.data import official_npz
-from foldlab.data.example import Arrays, Example
+from foldlab.data.example import Example
 from foldlab.data.official import ABSENT, FILE_HASHES, from_official, to_official
 from foldlab.data.store import Dataset
 
@@ -56,7 +56,7 @@ def pieces(files: Sequence[Path]) -> list[Piece]:
     return found
 
 
-def read_examples(piece: Piece, _notes: list[Any]) -> Iterator[Example]:
+def read_examples(piece: Piece) -> Iterator[Example]:
     """A few rows at a time, however large the row groups are."""
     try:
         for batch in _open(piece.path).iter_batches(_ROWS_IN_MEMORY, piece.groups, use_threads=False):

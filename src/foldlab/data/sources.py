@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from foldlab.base.errors import UserError
-from foldlab.base.files import files_below, split_name
+from foldlab.base.files import files_below, require_existing, split_name
 from foldlab.data import alignments
 from foldlab.data.example import id_of_stem
 from foldlab.structure import formats
@@ -39,8 +38,7 @@ def find_sources(paths: Iterable[Path], ignore: Path) -> Sources:
     """`ignore` is the output folder, whose own files are no input even where it lies within a source."""
     files: set[Path] = set()
     for path in paths:
-        if not path.exists():
-            raise UserError(f"{path} does not exist.")
+        require_existing(path)
         files.update(files_below(path.resolve()) if path.is_dir() else [path.parent.resolve() / path.name])
     ignore = ignore.resolve()
     files = {path for path in files if ignore not in path.parents or _is_input(path)}

@@ -1,7 +1,6 @@
 """The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
 
 import hashlib
-import io
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, fields
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from foldlab.base.arrays import Arrays, read_npz, to_npz
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic
-from foldlab.data.example import FEATURES, LABELS, Arrays, ChainInfo, Example, content_hash, with_ca, with_templates
+from foldlab.data.example import FEATURES, LABELS, ChainInfo, Example, content_hash, with_ca, with_templates
 from foldlab.data.layout import DATA_SET, PARTS
 from foldlab.structure.residues import SLOTS, to_tokens
 
@@ -98,7 +98,7 @@ class Dataset:
         if content_hash(arrays) != row[f"{group}_sha256"]:
             raise self._damaged(f"the {group} of {chain_id}")
         others = batch[_OTHERS][0].as_py() if with_others else None
-        return arrays | (dict(np.load(io.BytesIO(others))) if others else {})
+        return arrays | (read_npz(self.folder, content=others) if others else {})
 
     def _damaged(self, what: str) -> UserError:
         return UserError(f"{self.folder} is damaged or was edited, in {what}. Restore it, or build it again.")
@@ -160,10 +160,8 @@ def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> 
     columns = [
         pa.ListArray.from_arrays(np.array([0, array.size], np.int32), array.ravel()) for array in arrays.values()
     ]
-    others = io.BytesIO()
-    if unused := {name: array for name, array in given.items() if name not in arrays}:
-        np.savez(others, allow_pickle=False, **unused)
+    unused = {name: array for name, array in given.items() if name not in arrays}
     # The type is given, because Arrow's guess tries to import an optional package each time.
-    columns.append(pa.array([others.getvalue()], pa.binary()))
+    columns.append(pa.array([to_npz(unused) if unused else b""], pa.binary()))
     writer.write_batch(pa.record_batch(columns, names=[*arrays, _OTHERS]))
     return content_hash(arrays)

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from foldlab.folding.cpu import attention as cpu_attention
 from foldlab.folding.layers import LayerNorm, Linear, by_rows, gated, hide_keys
-from foldlab.training.linear import applies
+from foldlab.training.devices import takes_fast_paths
 
 
 def attend(projected: Tensor, bias: Tensor | None) -> Tensor:
@@ -15,7 +15,7 @@ def attend(projected: Tensor, bias: Tensor | None) -> Tensor:
     `projected` is (B, R, L, 3, H, D): queries, keys and values. `bias` broadcasts to (B, H, L, L) and is shared
     by the rows. Returns (B, R, L, H, D).
     """
-    if applies(projected) and projected.shape[-1] in cpu_attention.WIDTHS:
+    if takes_fast_paths(projected) and projected.shape[-1] in cpu_attention.WIDTHS:
         return cpu_attention.attend(projected, bias)
     return plain_attend(projected, bias)
 

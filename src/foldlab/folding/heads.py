@@ -9,6 +9,7 @@ from foldlab.folding.layers import Linear
 from foldlab.folding.means import cross_entropy, masked_mean
 from foldlab.folding.msa_features import TOKENS
 from foldlab.folding.profiles import Profile
+from foldlab.geometry.measuring import distances
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import ATOM_EXISTS, ATOM_NAMES, SLOTS
 
@@ -17,11 +18,6 @@ PLDDT_BINS = 50
 ERROR_BINS, ERROR_BIN_WIDTH = 64, 0.5
 _ATOM_TYPES = [*sorted({atom for atoms in ATOM_NAMES for atom in atoms}), "OXT"]
 _ATOM_TYPE = np.array([[*map(_ATOM_TYPES.index, atoms)] + [0] * (SLOTS - len(atoms)) for atoms in ATOM_NAMES])
-
-
-def distances(points: Tensor) -> Tensor:
-    """(B, P, P) between (B, P, 3) points."""
-    return torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist")
 
 
 def _bin(values: Tensor, count: int) -> Tensor:

@@ -12,7 +12,8 @@ from foldlab.base.vectors import LANES
 from foldlab.folding.cpu import gate as cpu_gate
 from foldlab.folding.cpu import norm as cpu_norm
 from foldlab.folding.cpu import transpose as cpu_transpose
-from foldlab.training.linear import FastLinear, applies
+from foldlab.training.devices import takes_fast_paths
+from foldlab.training.linear import FastLinear
 
 Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 
@@ -52,13 +53,13 @@ class Linear(FastLinear):
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        if applies(x) and x.shape[-1] % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
+        if takes_fast_paths(x) and x.shape[-1] % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
             return cpu_norm.layer_norm(x, self.weight, self.bias, self.eps)
         return super().forward(x)
 
 
 def gated(x: Tensor, logits: Tensor) -> Tensor:
-    if applies(x) and x.shape == logits.shape and x.numel() % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
+    if takes_fast_paths(x) and x.shape == logits.shape and x.numel() % LANES == 0 and x.numel() >= _MIN_KERNEL_SIZE:
         return cpu_gate.gated(x, logits)
     return x * logits.sigmoid()
 
@@ -73,7 +74,7 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def _transposed(x: Tensor) -> Tensor:
-    return cpu_transpose.transposed(x) if applies(x) and x.numel() >= _MIN_KERNEL_SIZE else x.mT.contiguous()
+    return cpu_transpose.transposed(x) if takes_fast_paths(x) and x.numel() >= _MIN_KERNEL_SIZE else x.mT.contiguous()
 
 
 def by_rows(compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:

@@ -57,6 +57,11 @@ def dihedrals(atoms: Tensor) -> Tensor:
     )
 
 
+def distances(points: Tensor) -> Tensor:
+    """(B, P, P) between (B, P, 3) points."""
+    return torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist")
+
+
 def beta_carbons(atoms: Tensor, aatype: Tensor) -> Tensor:
     """Of positions or a mask: CB, or CA where the residue type has none."""
     return take_slots(atoms, lookup(BETA_SLOT, aatype))[:, :, 0]

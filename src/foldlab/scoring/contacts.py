@@ -6,13 +6,13 @@ Positions are (L, 14, 3) float32 in Å, and `mask` (L, 14) marks the reference's
 import numpy as np
 
 from foldlab.base.kernels import kernel
+from foldlab.base.vectors import LANES
 from foldlab.structure.residues import CA, RADII, SLOTS
 from foldlab.structure.superposition import fitted_rmsd
 
 CONTACT_DISTANCE = 5.0
 CLASH_OVERLAP = 0.4
 SPHERE_RADIUS = 6.0
-LANES = 16
 
 
 def contact_scores(

@@ -8,7 +8,7 @@ from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_json
 from foldlab.base.folders import FolderFormat
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_threads
+from foldlab.base.workers import map_many, map_processes
 from foldlab.data import official_npz, official_parquet
 from foldlab.data.example import chain_stem
 from foldlab.data.manifests import manifest_hash, write_manifest
@@ -48,7 +48,8 @@ def export_official(source: StrPath, out: StrPath, format: str = "npz", force: b
                     for path, part in files
                     if not path.exists()
                 ]
-        for _ in progress(map_threads(lambda job: job(), jobs), "Exporting", len(jobs)):
+        spread = map_many if format == "npz" else map_processes
+        for _ in progress(spread(lambda job: job(), jobs), "Exporting", len(jobs)):
             pass
         if len(splits) > 1:
             _write_manifests(out, {name: ids for name, (_, ids) in splits.items()})

@@ -1,7 +1,7 @@
 """`foldlab data import`: the official npz folders or Parquet files to a benchmark."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,15 @@ from foldlab.base.progress import log
 from foldlab.base.workers import chunks
 from foldlab.data import official_npz, official_parquet, store
 from foldlab.data.classifications import read_domain_classes
+from foldlab.data.example import Example
 from foldlab.data.layout import DATA_SET
 from foldlab.data.manifests import read_manifest
-from foldlab.data.parts import Work, write_parts
+from foldlab.data.parts import write_parts
 from foldlab.data.store import Dataset
 from foldlab.splits.balance import field_counts
 from foldlab.splits.pool import Pool, make_pool
 from foldlab.splits.stored import BENCHMARK, POOL, PUBLIC_SPLITS, data_path, lock_split, splits_fingerprint
+from foldlab.structure.plausibility import impossible_atoms
 
 CHAINS_PER_SHARD = 128
 
@@ -30,7 +32,7 @@ class StoredSplit:
 
     ids: list[str]
     jobs: Sequence[Any]
-    read: Work[Any]
+    read: Callable[[Any], Iterable[Example]]
 
 
 def import_official(
@@ -105,7 +107,21 @@ def write_benchmark(
 def _write(split: StoredSplit, folder: Path) -> dict[str, Any]:
     if DATA_SET.is_finished(folder):
         return DATA_SET.read(folder)
-    return store.finish(folder, write_parts(folder, split.jobs, split.read, f"Importing {folder.name}")[0], {})
+
+    def examples(job: Any, implausible: list[str]) -> Iterator[Example]:
+        for example in split.read(job):
+            labels = example.labels
+            if impossible_atoms(example.features["aatype"], labels["atom14_positions"], labels["atom14_mask"]).any():
+                implausible.append(example.info.id)
+            yield example
+
+    rows, implausible = write_parts(folder, split.jobs, examples, f"Importing {folder.name}")
+    if implausible:
+        log.warning(
+            f"Chains with impossible atoms: {len(implausible):,}, such as {implausible[0]}. They stay as published, "
+            f"so that scores compare, and are listed in {folder / DATA_SET.summary}."
+        )
+    return store.finish(folder, rows, {"chains_with_impossible_atoms": implausible})
 
 
 def _find_manifests(folders: list[Path]) -> dict[str, list[str]]:

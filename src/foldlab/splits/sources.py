@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foldlab.base.errors import UserError
+from foldlab.base.files import require_existing
 from foldlab.data.chain_cache import read_chain_cache
 from foldlab.data.eligibility import Gates
 from foldlab.data.example import ChainInfo
@@ -31,8 +32,7 @@ class Source:
 
 def open_source(path: Path, data: Path | None = None, exclude: Sequence[Path] = ()) -> Source:
     """`path` is a data set, a chain cache, or a pulled folder that holds one. `exclude` holds manifests."""
-    if not path.exists():
-        raise UserError(f"{path} does not exist.")
+    require_existing(path)
     dataset = Dataset(data) if data else None
     tables = sorted(path.glob(f"{CLASSIFICATIONS}/[!.]*"))
     if path.is_file() or (path / CHAIN_CACHE).is_file():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gemmi
 
-from foldlab.base.errors import UserError, missing_extra
+from foldlab.base.errors import UserError, missing_extra, one_line
 from foldlab.base.files import read_bytes, read_text, split_name
 
 EXTENSIONS = (".cif", ".mmcif", ".bcif", ".pdb", ".ent")
@@ -37,7 +37,7 @@ def parse_file(path: Path) -> gemmi.Structure:
     except UserError:
         raise
     except (RuntimeError, ValueError, IndexError) as error:
-        raise UserError(f"{path} is not a valid {extension} file: {' '.join(str(error).split())}") from error
+        raise UserError(f"{path} is not a valid {extension} file: {one_line(error)}") from error
 
 
 def _read_pdb(path: Path) -> gemmi.Structure:

@@ -1,5 +1,6 @@
 """Structure files to protein chains."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -45,7 +46,7 @@ class _Residues:
     """Every residue of a model, protein or not, as atom14 arrays."""
 
     records: list[gemmi.Residue]
-    chain_names: np.ndarray
+    names: np.ndarray
     aatype: np.ndarray
     known: np.ndarray
     """The name is that of an amino acid."""
@@ -72,7 +73,7 @@ def read_structure(path: StrPath) -> Structure:
     if len(parsed) == 0 or parsed[0].count_atom_sites() == 0:
         raise UserError(f"{path} holds no atoms.")
     residues = _tabulate(parsed, path)
-    rows = {name: _protein_rows(residues, name) for name in dict.fromkeys(chain.name for chain in parsed[0])}
+    rows = {name: _protein_rows(residues, found) for name, found in _rows_by_chain(parsed[0]).items()}
     rows = {name: found for name, found in rows.items() if len(found)}
     if not rows:
         examples = ", ".join(list(dict.fromkeys(record.name for record in residues.records))[:6])
@@ -116,7 +117,8 @@ def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
     sizes = np.array([len(record) for record in records])
     first = np.cumsum(sizes) - sizes
     chain_names = np.repeat([chain.name for chain in parsed[0]], [len(chain) for chain in parsed[0]])
-    types = _types(parsed, [record.name for record in records])
+    residue_names = [record.name for record in records]
+    types = _types(parsed, residue_names)
     aatype = np.where(types < 0, UNKNOWN, types)
 
     owner = np.repeat(np.arange(len(records)), sizes)
@@ -144,7 +146,7 @@ def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
     codes = atoms.icodes[first].astype(np.uint32)
     return _Residues(
         records=records,
-        chain_names=chain_names,
+        names=np.array(residue_names),
         aatype=aatype,
         known=types >= 0,
         in_polymer=polymer | (atoms.het_flags[first] != ord("H")),
@@ -176,10 +178,17 @@ def _choose_atoms(atoms: gemmi.FlatStructure, owner: np.ndarray, slots: np.ndarr
     return ranked[is_best], ranked[others[apart & (altlocs[others] == altlocs[others - 1])]]
 
 
-def _protein_rows(residues: _Residues, chain_name: str) -> np.ndarray:
+def _rows_by_chain(model: gemmi.Model) -> dict[str, np.ndarray]:
+    """A chain may come in several parts."""
+    parts, start = defaultdict(list), 0
+    for chain in model:
+        parts[chain.name].append(np.arange(start, start := start + len(chain)))
+    return {name: np.concatenate(found) for name, found in parts.items()}
+
+
+def _protein_rows(residues: _Residues, rows: np.ndarray) -> np.ndarray:
     """The amino acids of one chain, less free ones in the solvent and the minor side of a microheterogeneity."""
-    amino = np.where(residues.known, residues.mask.any(-1), residues.mask[:, :O].all(-1))
-    rows = np.flatnonzero((residues.chain_names == chain_name) & amino)
+    rows = rows[np.where(residues.known[rows], residues.mask[rows].any(-1), residues.mask[rows, :O].all(-1))]
     if len(rows) == 0:
         return rows
     numbers, codes = residues.numbers[rows], residues.insertion_codes[rows]
@@ -201,7 +210,7 @@ def _chain(parsed: gemmi.Structure, residues: _Residues, name: str, rows: np.nda
         is_cap = np.isin(names, ["ACE", "NH2", "NME", "FOR"])
         deposited = to_letters(np.where(types < 0, UNKNOWN, types)[~is_cap])
         leading_caps = int(is_cap[0])
-    labels = [residues.records[row].label_seq for row in rows]
+    labels, stated = [residues.records[row].label_seq for row in rows], residues.names[rows]
     return Chain(
         name=name,
         aatype=residues.aatype[rows],
@@ -213,6 +222,7 @@ def _chain(parsed: gemmi.Structure, residues: _Residues, name: str, rows: np.nda
         deposited_sequence=deposited,
         sequence_numbers=None if None in labels else np.array(labels) - leading_caps,
         assembly_size=assembly,
+        modified=tuple(stated[np.char.upper(stated) != np.take(NAMES, residues.aatype[rows])].tolist()),
     )
 
 

@@ -46,6 +46,8 @@ class Chain:
     """(L,) positions in the deposited sequence, from 1 (`label_seq_id`), where the file gives them."""
     assembly_size: int | None = None
     """Protein chains in the first biological assembly that holds this one, where the file says."""
+    modified: tuple[str, ...] = ()
+    """The file's name for each residue that was read as its parent."""
 
     @classmethod
     def from_atoms(
@@ -84,7 +86,7 @@ class Chain:
 
     def residue_label(self, index: int) -> str:
         """Such as `K27B`."""
-        return f"{self.sequence[index]}{self.numbers[index]}{self.insertion_codes[index]}"
+        return f"{to_letters(self.aatype[[index]])}{self.numbers[index]}{self.insertion_codes[index]}"
 
 
 @dataclass(frozen=True, eq=False)

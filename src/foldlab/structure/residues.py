@@ -40,7 +40,7 @@ _EQUIVALENT_ATOMS = {
     "TYR": [("CD1", "CD2"), ("CE1", "CE2")],
 }
 _VAN_DER_WAALS = {"C": 1.70, "N": 1.55, "O": 1.52, "S": 1.80}
-_REMOTENESS = "GDEZH"  # An atom name's second letter counts its bonds from CB.
+_REMOTENESS = "BGDEZH"  # An atom name's second letter counts its bonds from CA.
 
 NAMES = tuple(_SIDE_CHAINS)
 ATOM_NAMES = tuple(("N", "CA", "C", "O", *atoms.split()) for atoms, _ in _SIDE_CHAINS.values())
@@ -62,22 +62,28 @@ def swap_table(equivalents: dict[str, list[tuple[str, str]]]) -> np.ndarray:
     return table
 
 
-def _chi_tables() -> tuple[np.ndarray, np.ndarray]:
-    chi_atoms = np.zeros((len(NAMES), 4, 4), np.int64)
-    last_chi = np.zeros((len(NAMES), SLOTS), np.int64)
-    for kind, atoms in enumerate(ATOM_NAMES):
-        depths = [0] * (CB + 1) + [_REMOTENESS.index(atom[1]) + 1 for atom in atoms[CB + 1 :]]
-        path = [N, CA, CB] + [depths.index(chi + 1) for chi in range(CHI_COUNT[kind])]
+def _depths(atoms: tuple[str, ...]) -> list[int]:
+    beyond = [_REMOTENESS.index(atom[1]) + 1 for atom in atoms[CB:]]
+    return [1, 0, 1, 2, *beyond] + [-2] * (SLOTS - len(atoms))
+
+
+def _chi_atoms() -> np.ndarray:
+    table = np.zeros((len(NAMES), 4, 4), np.int64)
+    for kind, depths in enumerate(DEPTHS.tolist()):
+        path = [N, CA, CB] + [depths.index(chi + 2, CB) for chi in range(CHI_COUNT[kind])]
         for chi in range(CHI_COUNT[kind]):
-            chi_atoms[kind, chi] = path[chi : chi + 4]
-        last_chi[kind, : len(depths)] = np.minimum(depths, CHI_COUNT[kind])
-    return chi_atoms, last_chi
+            table[kind, chi] = path[chi : chi + 4]
+    return table
 
 
+DEPTHS = np.array([*map(_depths, ATOM_NAMES)])
+"""(21, 14): each atom's number of bonds from CA, and -2 in unused slots."""
 HALF_TURN_SWAP = swap_table(_EQUIVALENT_ATOMS)
 """(21, 14): the names that a half turn of the last χ exchanges (AlphaFold2 supplement, Table 3)."""
-CHI_ATOMS, LAST_CHI = _chi_tables()
-"""(21, 4, 4): the slots that define each χ. (21, 14): the last χ, 1-4, that moves each atom, or 0."""
+CHI_ATOMS = _chi_atoms()
+"""(21, 4, 4): the slots that define each χ."""
+LAST_CHI = np.clip(DEPTHS - 1, 0, CHI_COUNT[:, None]) * (np.arange(SLOTS) > CB)
+"""(21, 14): the last χ, 1-4, that moves each atom, or 0."""
 CHI_EXISTS = np.arange(4) < CHI_COUNT[:, None]
 
 _ALPHABET = np.frombuffer(f"{LETTERS}X-".encode(), np.uint8)

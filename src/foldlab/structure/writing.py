@@ -2,6 +2,8 @@
 
 import gzip
 import re
+from collections import defaultdict
+from itertools import compress, starmap
 from pathlib import Path
 
 import gemmi
@@ -10,7 +12,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, split_name, write_bytes
 from foldlab.structure.record import Chain, Structure
-from foldlab.structure.residues import ATOM_NAMES, NAMES, to_tokens
+from foldlab.structure.residues import ATOM_EXISTS, ATOM_NAMES, NAMES, to_tokens
 
 _ELEMENTS = {symbol: gemmi.Element(symbol) for symbol in "CNOS"}
 
@@ -29,6 +31,13 @@ def write_structure(structure: Structure, path: StrPath) -> None:
     else:
         raise UserError(f"{path}: a structure can be written as .cif or .pdb.")
     write_bytes(path, gzip.compress(text.encode(), mtime=0) if path.suffix.lower() == ".gz" else text.encode())
+
+
+def structure_extension(format: str) -> str:
+    """For a command's `--format`."""
+    if format.lower() not in ("cif", "pdb"):
+        raise UserError(f"The format {format!r} is neither cif nor pdb.")
+    return format.lower()
 
 
 def _mmcif_text(structure: Structure) -> str:
@@ -50,12 +59,14 @@ def _mmcif_text(structure: Structure) -> str:
         "hetero",
     ]
     scheme = document[0].init_mmcif_loop("_pdbx_poly_seq_scheme.", columns)
-    for chain, entity in zip(written[0], written.entities, strict=True):
+    entities = {entity.name: entity for entity in written.entities}
+    for chain in written[0]:
+        subchain, entity = chain[0].subchain, entities[chain[0].entity_id]
         resolved = {residue.label_seq: residue.seqid for residue in chain}
         for number, name in enumerate(entity.full_sequence, 1):
             seqid = resolved.get(number)
             author_number, code = (str(seqid.num), seqid.icode.strip() or ".") if seqid else ("?", ".")
-            place = [entity.subchains[0], entity.name, str(number), name, name]
+            place = [subchain, entity.name, str(number), name, name]
             scheme.add_row([*place, author_number, gemmi.cif.quote(chain.name), code, "n"])
     return document.as_string()
 
@@ -81,13 +92,19 @@ def _to_gemmi(structure: Structure) -> gemmi.Structure:
         written.info["_entry.id"] = structure.entry.upper()
     if structure.date:
         written.info["_pdbx_database_status.recvd_initial_deposition_date"] = structure.date
+    # Copies of a sequence are one entity, as in the archive. gemmi's time grows with the square of their number.
+    copies = defaultdict(list)
     for index, chain in enumerate(structure.chains):
-        entity = gemmi.Entity(str(index + 1))
+        copies[chain.deposited_sequence or chain.sequence].append(_subchain_name(index))
+    entity_names: dict[str, str] = {}
+    for number, (sequence, subchains) in enumerate(copies.items(), 1):
+        entity = gemmi.Entity(str(number))
         entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
-        entity.subchains = [_subchain_name(index)]
-        entity.full_sequence = [NAMES[kind] for kind in to_tokens(chain.deposited_sequence or chain.sequence)]
+        entity.subchains, entity.full_sequence = subchains, [NAMES[kind] for kind in to_tokens(sequence)]
         written.entities.append(entity)
-        model.add_chain(_to_gemmi_chain(chain, entity))
+        entity_names |= dict.fromkeys(subchains, entity.name)
+    for index, chain in enumerate(structure.chains):
+        model.add_chain(_to_gemmi_chain(chain, _subchain_name(index), entity_names[_subchain_name(index)]))
     written.add_model(model)
     written.assign_label_seq_id(force=False)
     return written
@@ -98,26 +115,20 @@ def _subchain_name(index: int) -> str:
     return chr(ord("A") + index % 26) + (_subchain_name(index // 26 - 1) if index >= 26 else "")
 
 
-def _to_gemmi_chain(chain: Chain, entity: gemmi.Entity) -> gemmi.Chain:
-    written = gemmi.Chain(chain.name)
-    positions, mask, subchain = (
-        chain.positions.astype(float).round(3).tolist(),
-        chain.mask.tolist(),
-        entity.subchains[0],
-    )
+def _to_gemmi_chain(chain: Chain, subchain: str, entity: str) -> gemmi.Chain:
+    written, atom, mask = gemmi.Chain(chain.name), gemmi.Atom(), chain.mask & ATOM_EXISTS[chain.aatype]
+    positions = starmap(gemmi.Position, chain.positions[mask].astype(float).round(3).tolist())
     labels = chain.sequence_numbers if chain.deposited_sequence else np.arange(len(chain)) + 1
-    atom = gemmi.Atom()
-    for index, kind in enumerate(chain.aatype.tolist()):
+    for index, (kind, present) in enumerate(zip(chain.aatype.tolist(), mask.tolist(), strict=True)):
         residue = gemmi.Residue()
         residue.name, residue.het_flag = NAMES[kind], "A"
         residue.seqid = gemmi.SeqId(int(chain.numbers[index]), chain.insertion_codes[index] or " ")
-        residue.entity_type, residue.entity_id, residue.subchain = entity.entity_type, entity.name, subchain
+        residue.entity_type, residue.entity_id, residue.subchain = gemmi.EntityType.Polymer, entity, subchain
         if labels is not None:
             residue.label_seq = int(labels[index])
         atom.b_iso = float(chain.b_factors[index])
-        for name, position, present in zip(ATOM_NAMES[kind], positions[index], mask[index], strict=False):
-            if present:
-                atom.name, atom.element, atom.pos = name, _ELEMENTS[name[0]], gemmi.Position(*position)
-                residue.add_atom(atom)
+        for name in compress(ATOM_NAMES[kind], present):
+            atom.name, atom.element, atom.pos = name, _ELEMENTS[name[0]], next(positions)
+            residue.add_atom(atom)
         written.add_residue(residue)
     return written

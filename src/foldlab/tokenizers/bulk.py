@@ -1,34 +1,25 @@
 """`foldlab tokens encode`, `convert` and `decode`: any number of structures, in bounded memory, and resumable."""
 
-import hashlib
 import re
-import shutil
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from foldlab.base.errors import AlreadyFinished, UserError
-from foldlab.base.files import StrPath, files_signature, read_json, safe_name, to_json, write_json, write_text
-from foldlab.base.folders import FolderFormat
+from foldlab.base.errors import UserError
+from foldlab.base.files import StrPath, files_signature
 from foldlab.base.progress import log, progress
-from foldlab.base.workers import batches, map_threads
-from foldlab.structure.writing import write_structure
+from foldlab.base.workers import map_many
+from foldlab.structure.writing import structure_extension, write_structure
+from foldlab.tokenizers.folder_output import file_names, own_files
 from foldlab.tokenizers.foldtoken_lines import structure_line, vqid_line
-from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer, require_size
-from foldlab.tokenizers.records import TokenRecord
+from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer
+from foldlab.tokenizers.line_output import Job, write_all
+from foldlab.tokenizers.records import TokenRecord, require_size
 from foldlab.tokenizers.regions import Region, region_sizes
 from foldlab.tokenizers.sources import Item, Sources
-from foldlab.tokenizers.token_files import read_records, require_token_path, to_line, tokenizer_of, write_lines
-
-STRUCTURES_PER_PART = 256
-_PARTS = FolderFormat("token file", 1, "never.json", ("parts",))
-
-Job = Callable[[], tuple[TokenRecord, dict[str, Any]]]
-"""Gives a record and the line to write for it. A `UserError` costs that structure alone."""
+from foldlab.tokenizers.token_files import read_records, tokenizer_of
 
 
 def encode_files(
@@ -49,7 +40,7 @@ def encode_files(
     out, model, (index, count) = Path(out), load_tokenizer(tokenizer), _parse_shard(shard)
     parsed = [*map(Region.parse, regions)]
     for size in (codes, *(region.size for region in parsed)):
-        require_size(model, size)
+        require_size(size, model.sizes)
     if parsed and vqid:
         raise UserError("vqid lines have no room for sizes. Leave out --vqid or --region.")
     found = Sources.find(sources, ignore=out)
@@ -69,7 +60,7 @@ def encode_files(
         "shard": [index, count],
     }
     total = None if (known := found.count()) is None else len(range(index, known, count))
-    return _write_all(out, jobs, total, plan | {"vqid": vqid}, vqid, force)
+    return write_all(out, jobs, total, plan | {"vqid": vqid}, vqid, force)
 
 
 def convert_file(
@@ -86,7 +77,7 @@ def convert_file(
     model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
     if codes is not None:
-        require_size(model, codes)
+        require_size(codes, model.sizes)
 
     def jobs() -> Iterator[Job]:
         for record in islice(read_records(source, model), index, None, count):
@@ -97,7 +88,7 @@ def convert_file(
             yield partial(lambda record: _with_line(model.convert(record, codes or record.codes), vqid), record)
 
     plan = {"source": files_signature([source]), "codes": codes, "shard": [index, count], "vqid": vqid}
-    return _write_all(out, jobs(), None, plan, vqid, force)
+    return write_all(out, jobs(), None, plan, vqid, force)
 
 
 def decode_file(
@@ -118,8 +109,7 @@ def decode_file(
     source, out = Path(source), Path(out)
     model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
-    if format.lower() not in ("cif", "pdb"):
-        raise UserError(f"The format {format!r} is neither cif nor pdb.")
+    extension = structure_extension(format)
 
     def read(warn: bool) -> Iterator[TokenRecord]:
         stored = read_records(source, model, codes, warn)
@@ -138,7 +128,7 @@ def decode_file(
     }
     if out.suffix.lower() == ".jsonl":
         jobs = (partial(lambda record: (record, structure_line(model.decode(record))), record) for record in records)
-        return _write_all(out, jobs, len(range(index, len(names), count)), plan, True, force)
+        return write_all(out, jobs, len(range(index, len(names), count)), plan, True, force)
 
     def write(job: tuple[TokenRecord, Path]) -> str | None:
         record, path = job
@@ -146,40 +136,16 @@ def decode_file(
             if not path.exists():
                 write_structure(model.decode(record).to_structure(), path)
         except UserError as error:
-            log.warning(str(error))
             return str(error)
         return None
 
-    paths = _file_names(names, out, format.lower())[index::count]
-    with _own_files(out, paths, plan | {"format": format.lower()}, force):
-        failures = list(
-            filter(None, progress(map_threads(write, zip(records, paths, strict=True)), "Decoding", len(paths)))
-        )
+    paths = file_names(names, out, extension)[index::count]
+    with own_files(out, paths, plan | {"format": extension}, force):
+        written = progress(map_many(write, zip(records, paths, strict=True)), "Decoding", len(paths))
+        failures = list(filter(None, written))
+    for failure in failures:
+        log.warning(failure)
     return {"out": str(out), "structures": len(paths) - len(failures), "failures": failures}
-
-
-@contextmanager
-def _own_files(folder: Path, paths: Sequence[Path], plan: dict[str, Any], force: bool) -> Iterator[None]:
-    """A marker says that the files which exist are this job's unfinished work. Shards share the folder."""
-    marker = folder / f".decoding-{hashlib.sha256(to_json(plan).encode()).hexdigest()[:16]}"
-    if not (force or marker.exists()) and (existing := next(filter(Path.exists, paths), None)):
-        raise AlreadyFinished(f"{existing} exists. Choose another folder, or pass --force.")
-    for path in paths if force else ():
-        path.unlink(missing_ok=True)
-    write_text(marker, "")
-    yield
-    marker.unlink(missing_ok=True)
-
-
-def _file_names(names: list[str], folder: Path, extension: str) -> list[Path]:
-    """A name that repeats, in any letter case, gets `~2`, `~3` and so on."""
-    seen: Counter[str] = Counter()
-    paths = []
-    for stem in (safe_name(name) or "structure" for name in names):
-        seen[stem.casefold()] += 1
-        repeat = seen[stem.casefold()]
-        paths.append(folder / f"{stem}{f'~{repeat}' if repeat > 1 else ''}.{extension}")
-    return paths
 
 
 def _parse_shard(text: str) -> tuple[int, int]:
@@ -197,60 +163,3 @@ def _require_other_file(out: Path, inputs: Iterable[Path]) -> None:
 
 def _with_line(record: TokenRecord, vqid: bool) -> tuple[TokenRecord, dict[str, Any]]:
     return record, vqid_line(record) if vqid else record.to_stored()
-
-
-def _write_all(
-    out: Path, jobs: Iterable[Job], total: int | None, plan: dict[str, Any], lines_only: bool, force: bool
-) -> dict[str, Any]:
-    """Parts are kept in a hidden folder beside `out`, and joined at the end."""
-    require_token_path(out, (".jsonl",)) if lines_only else require_token_path(out)
-    if out.exists() and not force:
-        raise AlreadyFinished(f"{out} exists. Choose another file, or pass --force.")
-    work, totals, failures, paths = out.with_name(f".{out.name}.parts"), Counter[str](), [], []
-    with _PARTS.claim(work, plan, force):
-        try:
-            for number, part in enumerate(batches(progress(jobs, "Structures", total), STRUCTURES_PER_PART)):
-                paths.append(work / "parts" / f"{number}.json")
-                done = read_json(paths[-1]) if paths[-1].exists() else _do_part(part, paths[-1])
-                totals.update(done["totals"])
-                failures += done["failures"]
-            if failures and not totals["structures"]:
-                raise UserError(f"No structure could be read. {failures[0]}")
-        except UserError:
-            shutil.rmtree(work)
-            raise
-        write_lines(out, (line for path in paths for line in read_json(path)["lines"]))
-        shutil.rmtree(work)
-    counts = {name: totals[name] for name in ("structures", "residues", "uncoded_residues")}
-    return {
-        "out": str(out),
-        **counts,
-        "bits_per_residue": totals["bits"] / max(1, totals["residues"]),
-        "failures": failures,
-    }
-
-
-def _do_part(jobs: Sequence[Job], path: Path) -> dict[str, Any]:
-    def attempt(job: Job) -> tuple[TokenRecord, str] | str:
-        try:
-            record, line = job()
-        except UserError as error:
-            log.warning(str(error))
-            return str(error)
-        return record, to_line(line)
-
-    outcomes = list(map_threads(attempt, jobs))
-    made = [outcome for outcome in outcomes if not isinstance(outcome, str)]
-    totals = {
-        "structures": len(made),
-        "residues": sum(len(record.tokens) for record, _ in made),
-        "uncoded_residues": sum(len(record.layout.uncoded) for record, _ in made),
-        "bits": sum(record.bits for record, _ in made),
-    }
-    done = {
-        "lines": [line for _, line in made],
-        "totals": totals,
-        "failures": [text for text in outcomes if isinstance(text, str)],
-    }
-    write_json(path, done)
-    return done

@@ -12,15 +12,15 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_threads
+from foldlab.base.workers import map_many
 from foldlab.scoring.global_fit import tm_score
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import rmsd
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, Tokenizer, load_tokenizer, require_size
-from foldlab.tokenizers.records import TokenRecord
-from foldlab.tokenizers.search import top_hit_accuracy
+from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, Tokenizer, load_tokenizer
+from foldlab.tokenizers.records import TokenRecord, require_size
 from foldlab.tokenizers.sources import Sources
+from foldlab.tokenizers.top_hits import top_hit_accuracy
 
 NOISE = 0.1
 """In Å, the standard deviation along each axis."""
@@ -62,8 +62,8 @@ def evaluate_backbones(
     labels: StrPath | None = None,
 ) -> dict[str, Any]:
     for codes in sizes:
-        require_size(model, codes)
-    encoding = map_threads(partial(model.encode, codes=model.sizes[-1], search=search), backbones)
+        require_size(codes, model.sizes)
+    encoding = map_many(partial(model.encode, codes=model.sizes[-1], search=search), backbones)
     finest = list(progress(encoding, "Encoding", len(backbones)))
     stored_at = DEFAULT_CODES if DEFAULT_CODES in (sizes or model.sizes) else max(sizes or model.sizes)
     return {
@@ -104,7 +104,7 @@ def evaluate_size(
     model: Tokenizer, backbones: Sequence[Backbone], codes: int, search: bool = True, finest: Sequence[TokenRecord] = ()
 ) -> dict[str, Any]:
     """`finest` are the backbones' records at a finer size, to be translated to this one."""
-    work = map_threads(
+    work = map_many(
         lambda index: _try(model, codes, search, index, backbones[index], finest[index] if finest else None),
         range(len(backbones)),
     )

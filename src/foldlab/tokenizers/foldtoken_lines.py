@@ -1,12 +1,12 @@
 """FoldToken's JSON Lines: a structure to a line, and its `vqid` form for tokens."""
 
-import json
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from foldlab.base.errors import UserError
+from foldlab.base.files import parse_json
 from foldlab.structure.record import MAX_COORDINATE, Chain, Structure
 from foldlab.structure.residues import ATOM_NAMES, SLOTS, to_tokens
 from foldlab.tokenizers.backbone import ATOMS, Backbone
@@ -18,8 +18,8 @@ _ALPHABET = "ACDEFGHIKLMNPQRSTVWY"
 
 def parse_structure(line: str) -> Structure:
     """A missing atom is NaN or null. Residues are numbered from 1 in each chain."""
+    entry = parse_json(line, "It")
     try:
-        entry = json.loads(line)
         name, sequence, coordinates = str(entry.get("name") or entry["title"]), entry["seq"], entry.get("coords", entry)
         atoms = np.stack([np.array(coordinates[atom], np.float64) for atom in _NAMES], 1)
         lengths = {
@@ -30,7 +30,7 @@ def parse_structure(line: str) -> Structure:
         raise UserError(
             f"It lacks the key {error}. A structure needs name, seq, and coords with N, CA, C and O."
         ) from error
-    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"It is not a structure in FoldToken's form: {error}.") from error
     if atoms.shape != (len(sequence), ATOMS, 3) or sum(lengths.values()) != len(sequence) or min(lengths.values()) < 0:
         raise UserError(f"In {name}, seq, coords and chain_length do not have the same number of residues.")

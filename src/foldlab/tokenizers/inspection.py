@@ -8,10 +8,9 @@ import numpy as np
 
 from foldlab.base.files import StrPath
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_threads
-from foldlab.tokenizers.backbone import Backbone
+from foldlab.base.workers import map_many
 from foldlab.tokenizers.evaluation import read_backbones, usage
-from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, Tokenizer, load_tokenizer
+from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
 
 
 def inspect_tokenizer(
@@ -21,11 +20,10 @@ def inspect_tokenizer(
     model, failures = load_tokenizer(tokenizer), list[str]()
     backbones, vectors = read_backbones(sources, failures), [*map(model.code_vectors, model.sizes)]
     parents = [None, *map(transitions, vectors[1:], vectors)]
-    rows = []
-    for size, own, above, below in progress(
-        zip(model.sizes, vectors, parents, [*parents[1:], None], strict=True), "Counting", len(vectors)
-    ):
-        counts, products = _counts(model, backbones, size, search), own @ own.T
+    encoding = map_many(partial(model.tokens_by_size, search=search), backbones)
+    tokens, rows = zip(*progress(encoding, "Encoding", len(backbones)), strict=True), []
+    for size, own, used, above, below in zip(model.sizes, vectors, tokens, parents, [*parents[1:], None], strict=True):
+        counts, products = np.bincount(np.concatenate(used), minlength=size), own @ own.T
         np.fill_diagonal(products, -np.inf)
         nearest = products.max(-1)
         rows.append(
@@ -45,8 +43,3 @@ def inspect_tokenizer(
 def transitions(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """Equation 7: for each of (K, D) unit vectors, the most similar of the coarser ones."""
     return (fine @ coarse.T).argmax(-1)
-
-
-def _counts(model: Tokenizer, backbones: Sequence[Backbone], size: int, search: bool) -> np.ndarray:
-    records = map_threads(partial(model.encode, codes=size, search=search), backbones)
-    return np.bincount(np.concatenate([record.tokens for record in records]), minlength=size)

@@ -8,7 +8,8 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.records import Description, TokenRecord
+from foldlab.tokenizers.description import Description
+from foldlab.tokenizers.records import TokenRecord
 from foldlab.tokenizers.steps.tokenizer import SHIPPED, StepTokenizer
 from foldlab.tokenizers.training_set import TOKENIZER
 
@@ -17,7 +18,7 @@ DEFAULT_TOKENIZER, DEFAULT_CODES = "steps", 256
 
 
 class Tokenizer(Protocol):
-    """Its methods release the GIL, so threads can work on several structures at once."""
+    """Several threads or forked workers may use one at once."""
 
     name: str
     weights: str
@@ -25,6 +26,9 @@ class Tokenizer(Protocol):
 
     def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
         """`codes` is a size, or one for each residue. Without `search`, each takes the code that suits it alone."""
+
+    def tokens_by_size(self, backbone: Backbone, search: bool) -> list[np.ndarray]:
+        """The tokens that `encode` gives at each of `sizes`, with the work that they share done once."""
 
     def decode(self, record: TokenRecord) -> Backbone: ...
 
@@ -64,10 +68,3 @@ def load_tokenizer(name_or_folder: StrPath = DEFAULT_TOKENIZER) -> Tokenizer:
     from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer  # Only this one needs torch.
 
     return FoldTokenizer.load(file) if file else FoldTokenizer.load()
-
-
-def require_size(tokenizer: Tokenizer, codes: int) -> None:
-    if codes not in tokenizer.sizes:
-        raise UserError(
-            f"{tokenizer.name} has no size of {codes} codes. Choose from {', '.join(map(str, tokenizer.sizes))}."
-        )

@@ -12,7 +12,7 @@ from foldlab.base.errors import UserError
 from foldlab.base.kernels import kernel
 from foldlab.base.workers import map_threads
 from foldlab.tokenizers.alignment import local_pairs, local_score, superposed_pairs
-from foldlab.tokenizers.records import Description
+from foldlab.tokenizers.description import Description
 
 GAP_OPEN, GAP_EXTEND = 12, 2
 LETTER_TARGET_WEIGHT, TRAIT_TARGET_WEIGHT = 0.25, 0.4

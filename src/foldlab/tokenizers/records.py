@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from foldlab.base.errors import UserError
 from foldlab.base.settings import Settings
-from foldlab.structure.residues import CA
-from foldlab.tokenizers.backbone import MAX_RESIDUES, Backbone, Layout
+from foldlab.tokenizers.backbone import MAX_RESIDUES, Layout
 
 FORMAT_VERSION = 1
+SIZES = tuple(2**bits for bits in range(5, 13))
 PLACEMENT_BITS, SIZE_BITS = 6 * 32, 3
 _Place = Annotated[int, Field(ge=0, lt=2**31)]
 _Count = Annotated[int, Field(ge=1)]
@@ -122,22 +122,13 @@ def residue_sizes(codes: int | np.ndarray, length: int, known: tuple[int, ...]) 
     """(L,) from one size, or from one for each residue."""
     if np.shape(codes) not in ((), (length,)):
         raise UserError(f"Give one size, or one for each of the {length} residues, not {np.size(codes)}.")
-    if unknown := set(np.ravel(codes).tolist()).difference(known):
-        raise UserError(f"There is no size of {min(unknown)} codes. Choose from {', '.join(map(str, known))}.")
+    require_size(codes, known)
     return np.full(length, codes, np.int64)
 
 
-class Description(NamedTuple):
-    """What a structure is searched by."""
-
-    name: str
-    features: np.ndarray
-    """(L,) letters, which are coarse and stable tokens; or (L, D) traits, which are float32 unit vectors."""
-    alpha_carbons: np.ndarray
-
-    @classmethod
-    def of(cls, backbone: Backbone, features: np.ndarray) -> "Description":
-        return cls(backbone.layout.name, features, backbone.atoms[:, CA].copy())
+def require_size(codes: int | np.ndarray, known: tuple[int, ...]) -> None:
+    if unknown := set(np.ravel(codes).tolist()).difference(known):
+        raise UserError(f"There is no size of {min(unknown)} codes. Choose from {', '.join(map(str, known))}.")
 
 
 class _Stored(Settings):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_below, files_signature, read_lines, split_name
+from foldlab.base.files import StrPath, files_below, files_signature, read_lines, require_existing, split_name
 from foldlab.base.progress import log
 from foldlab.data.layout import DATA_SET
 from foldlab.structure.formats import is_structure_file
@@ -30,8 +30,7 @@ class Sources:
         """A folder gives its structure files and data sets at any depth, named by their paths within it."""
         files: dict[Path, str] = {}
         for path in map(Path, paths):
-            if not path.exists():
-                raise UserError(f"{path} does not exist.")
+            require_existing(path)
             if not path.is_dir():
                 files[path] = split_name(path)[0]
                 continue

@@ -16,9 +16,8 @@ from foldlab.tokenizers.interface import (
     NAMES,
     Tokenizer,
     load_tokenizer,
-    require_size,
 )
-from foldlab.tokenizers.records import TokenRecord
+from foldlab.tokenizers.records import TokenRecord, require_size
 
 _RECORDS_PER_GROUP = 1024
 
@@ -61,7 +60,7 @@ def read_records(
         if codes not in (None, record.codes):
             raise UserError(f"{place} has {record.codes} codes, not {codes}. Leave out --codes.")
         for size in [record.codes] if record.sizes is None else set(record.sizes.tolist()):
-            require_size(tokenizer, size)
+            require_size(size, tokenizer.sizes)
         yield record
 
 

@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
 
 STATE, CHECKPOINTS = "state.pt", "checkpoints"
@@ -29,7 +29,7 @@ def load_weights(model: nn.Module, path: Path) -> None:
     try:
         model.load_state_dict(safetensors.torch.load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
-        raise UserError(f"{path} does not hold this model's weights: {' '.join(str(error).split())[:300]}") from error
+        raise UserError(f"{path} does not hold this model's weights: {one_line(error)}") from error
 
 
 def save_state(folder: Path, state: dict[str, Any]) -> None:

@@ -1,20 +1,19 @@
 """The device that this process computes on, and its peers under torchrun."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 
 from foldlab.base.errors import UserError
+from foldlab.base.launching import world_size
+from foldlab.base.memory import keep_freed_memory
 
 Item = TypeVar("Item")
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's names for mallopt
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def pick_device(name: str) -> torch.device:
     if kind not in ("auto", "cpu", "cuda") or (index and not index.isdigit()):
         raise UserError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
     if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
-        _keep_freed_memory()
+        keep_freed_memory()
         # oneDNN compiles each convolution for each length, and by default keeps only 1,024 of them.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
         return torch.device("cpu")
@@ -74,7 +73,7 @@ def pick_device(name: str) -> torch.device:
 @contextmanager
 def join_world(device_name: str) -> Iterator[World]:
     device = pick_device(device_name)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if world_size() == 1:
         yield World(device)
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
@@ -84,9 +83,11 @@ def join_world(device_name: str) -> Iterator[World]:
         distributed.destroy_process_group()
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again can cost more than using it."""
-    if platform.libc_ver()[0] == "glibc":
-        library = ctypes.CDLL(None)
-        library.mallopt(_MMAP_MAX, 0)
-        library.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+def takes_fast_paths(x: Tensor) -> bool:
+    """Whether the CPU's fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
+    return (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+        and not torch.is_autocast_enabled("cpu")
+    )

@@ -4,17 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from foldlab.training.devices import takes_fast_paths
+
 _MIN_WIDTH = 32
-
-
-def applies(x: Tensor) -> bool:
-    """Whether the CPU's fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
-    return (
-        x.is_cpu
-        and x.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-        and not torch.is_autocast_enabled("cpu")
-    )
 
 
 class FastLinear(nn.Linear):
@@ -31,7 +23,11 @@ class FastLinear(nn.Linear):
         return sums
 
     def _is_worth_it(self, x: Tensor) -> bool:
-        return applies(x) and min(self.weight.shape) >= _MIN_WIDTH and x.numel() * self.out_features >= self.min_work
+        return (
+            takes_fast_paths(x)
+            and min(self.weight.shape) >= _MIN_WIDTH
+            and x.numel() * self.out_features >= self.min_work
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if not self._is_worth_it(x):

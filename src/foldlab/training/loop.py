@@ -41,6 +41,11 @@ class Plan:
         return min(step * self.batch_size, self.samples)
 
 
+def even_steps(steps: int, intervals: int) -> tuple[int, ...]:
+    """The steps that end even shares of training."""
+    return tuple(sorted({-(-steps * part // intervals) for part in range(1, intervals + 1)}))
+
+
 @dataclass
 class Position:
     step: int = 0

@@ -14,8 +14,8 @@ from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_size, read_bac
 from foldlab.tokenizers.foldtoken.tokenizer import MAX_RESIDUES
 from foldlab.tokenizers.foldtoken.weights import SHIPPED
 from foldlab.tokenizers.matching import best_hits
-from foldlab.tokenizers.search import top_hit_accuracy
 from foldlab.tokenizers.token_files import read_records
+from foldlab.tokenizers.top_hits import top_hit_accuracy
 from helpers import SHARED, foldlab, refused
 
 PAPER_RMSD = {"chains-test": {32: 1.22, 256: 0.78, 4096: 0.67}, "complexes-test": {32: 3.02, 256: 1.53, 4096: 1.34}}

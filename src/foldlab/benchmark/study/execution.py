@@ -11,16 +11,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from foldlab.base.errors import UserError, missing_extra
+from foldlab.base.errors import UserError, missing_extra, one_line
 from foldlab.base.files import StrPath, read_text, write_text
 from foldlab.base.folders import only_writer
 from foldlab.base.launching import python_command, stop_with_parent
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import core_count, map_threads
 from foldlab.benchmark.results import RUN
-from foldlab.benchmark.study.notebook import write_index
+from foldlab.benchmark.study.notebook import update_index, write_index
 from foldlab.benchmark.study.spec import Study, StudyRun
-from foldlab.benchmark.study.status import Record, study_status
+from foldlab.benchmark.study.status import Record
 from foldlab.splits.stored import Benchmark
 
 _STOPPED = (130, 143, -2, -15)
@@ -38,7 +38,7 @@ def run_study(
     Benchmark(study.runs[0].benchmark)
     with only_writer(study.folder, "study"):
         left_alone = {"finished", "queued", *(["running"] if slurm else []), *([] if force else ["changed"])}
-        states = [row["state"] for row in study_status(study.file)["runs"]]
+        states = [row["state"] for row in write_index(study.file)["runs"]]
         attempts = [
             Attempt(run, force) for run, state in zip(study.runs, states, strict=True) if state not in left_alone
         ]
@@ -65,7 +65,7 @@ class Attempt:
                 error = str(refusal)
             Record.update(run, error=error)
         log.info(f"{run.name}: {error or ('finished' if RUN.is_finished(run.folder) else 'stopped')}")
-        write_index(run.study)
+        update_index(run)
 
     def checkpoint(self) -> Any:
         """submitit calls this when a job is preempted or runs out of time, and queues what it returns."""
@@ -137,7 +137,7 @@ def _queue(study: Study, attempts: list[Attempt]) -> None:
         jobs = executor.submit_array(attempts)
     except (ValueError, RuntimeError) as error:
         raise UserError(
-            f"{study.file}: Slurm did not take the runs. Check the `slurm` section. {' '.join(str(error).split())}"
+            f"{study.file}: Slurm did not take the runs. Check the `slurm` section. {one_line(error)}"
         ) from error
     for attempt, job in zip(attempts, jobs, strict=True):
         write_text(attempt.run.side_file(".job"), job.job_id)

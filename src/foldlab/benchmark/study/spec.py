@@ -116,8 +116,8 @@ class Study:
 
 def _make_run(file: Path, top: StudyFile, name: str, variant: Variant, point: dict[str, Any], seed: int) -> StudyRun:
     def located(value: str) -> str:
-        """A path if there is one beside the file, and otherwise a built-in name."""
-        return str(file.parent / value) if os.path.lexists(file.parent / value) else value
+        """A path if there is one beside the file, and otherwise a built-in name. `Path.exists` fails on a long name."""
+        return str(file.parent / value) if os.path.exists(file.parent / value) else value  # noqa: PTH110
 
     if not (recipe := variant.recipe or top.recipe):
         raise UserError(f"{file}: give a recipe, at the top or for the run {name!r}.")

@@ -1,9 +1,9 @@
 """Where each run of a study stands, from what is on disk."""
 
-import json
 import shutil
 import subprocess
 from collections import Counter, defaultdict
+from collections.abc import Container
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +15,7 @@ from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_json, write_json
 from foldlab.base.settings import Settings
 from foldlab.benchmark.comparison import MEASURES
-from foldlab.benchmark.results import RUN
+from foldlab.benchmark.results import RUN, logged_steps
 from foldlab.benchmark.study.spec import Study, StudyRun
 
 STATES = ("finished", "running", "queued", "pending", "interrupted", "failed", "changed")
@@ -42,7 +42,7 @@ def study_status(path: StrPath, rate: float | None = None) -> dict[str, Any]:
     """Progress, scores on public validation, failures and device-hours; with `rate` per device-hour, the cost."""
     study = Study.load(path)
     queued = _queued_jobs() if any(run.side_file(".job").exists() for run in study.runs) else set()
-    rows = [_row(run, queued) for run in study.runs]
+    rows = [run_status(run, queued) for run in study.runs]
     counts, hours = Counter(row["state"] for row in rows), sum(row["device_hours"] for row in rows)
     return {
         "study": str(study.file),
@@ -56,8 +56,8 @@ def study_status(path: StrPath, rate: float | None = None) -> dict[str, Any]:
     }
 
 
-def _row(run: StudyRun, queued: set[str]) -> dict[str, Any]:
-    record, steps = Record.of(run), _logged_steps(run.folder / "metrics.jsonl")
+def run_status(run: StudyRun, queued: Container[str] = ()) -> dict[str, Any]:
+    record, steps = Record.of(run), logged_steps(run.folder)
     state = _state(run, record, queued)
     result = RUN.read(run.folder) if state == "finished" else {}
     changed = "The study has changed since this run was made. Rename the run, or pass --force to make it again."
@@ -77,7 +77,7 @@ def _row(run: StudyRun, queued: set[str]) -> dict[str, Any]:
     }
 
 
-def _state(run: StudyRun, record: Record, queued: set[str]) -> str:
+def _state(run: StudyRun, record: Record, queued: Container[str]) -> str:
     if _is_running(run):
         return "running"
     if run.side_file(".job").exists() and run.side_file(".job").read_text() in queued:
@@ -105,11 +105,6 @@ def _queued_jobs() -> set[str]:
     if listing.returncode:
         raise UserError(f"squeue failed, so it is unknown which runs are queued: {listing.stderr.strip()}")
     return set(listing.stdout.split())
-
-
-def _logged_steps(path: Path) -> list[dict[str, float]]:
-    """Whole lines only, as the run may be writing."""
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
 def _budget(run: StudyRun) -> int:

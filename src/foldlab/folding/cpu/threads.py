@@ -1,23 +1,23 @@
 """Running Numba kernels on PyTorch's threads and tensors."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numba
 import torch
 from torch import Tensor
 
-from foldlab.base.kernels import Function
+from foldlab.base.kernels import Function, compiled
 
 
 def parallel_kernel(function: Function) -> Function:
     """Unlike `base.kernels.kernel` it passes NaN through, so that a diverged run is noticed."""
-    return cast(Function, numba.njit(parallel=True, cache=True, nogil=True, error_model="numpy")(function))
+    return compiled(function, parallel=True, nogil=True)
 
 
 def inner_kernel(function: Function) -> Function:
     """For the body of a parallel loop."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    return compiled(function)
 
 
 def thread_count() -> int:

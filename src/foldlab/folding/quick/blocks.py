@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.attention import GatedAttention
+from foldlab.folding.attention import GatedAttention, row_shares
 from foldlab.folding.layers import LayerNorm, Linear, channels_last, hide_keys
 from foldlab.folding.quick import alignment
 from foldlab.structure.residues import UNKNOWN
@@ -79,7 +79,7 @@ class PairToSingle(nn.Module):
 
     def forward(self, single: Tensor, pair: Tensor, residues: Tensor, couples: Tensor) -> Tensor:
         bias = self.bias(pair).permute(0, 3, 1, 2).repeat_interleave(2, 2).repeat_interleave(2, 3)
-        shares = (couples / couples.sum(1, keepdim=True))[:, None]
+        shares = row_shares(couples)[..., 0].mT
         means = (shares[:, None] @ pair)[:, :, 0], (shares @ pair.flatten(2)).view_as(pair[:, 0])
         attended = self.attention(self.norm(single), hide_keys(bias, residues))
         return attended + self.means(torch.cat(means, -1)).repeat_interleave(2, 1)[:, None]

@@ -1,7 +1,5 @@
 """A chain that suits the network's own beliefs and has no clashes, by descent on its torsions. It uses no labels."""
 
-from collections import deque
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foldlab.base.kernels import kernel
+from foldlab.base.workers import map_threads
 from foldlab.folding.quick.beliefs import Beliefs
 from foldlab.folding.quick.landscape import Landscape, Point, to_angles
 from foldlab.folding.quick.settings import Descent
@@ -16,6 +16,8 @@ from foldlab.geometry.measuring import TORSIONS
 
 MEMORY, MAX_TURN, RETREAT = 10, 0.5, 0.3
 START_SHARPNESS = 1.5
+LONG = 384
+"""In residues. A longer chain's starts share the cores, and shorter chains have a core each."""
 
 
 class Stage(NamedTuple):
@@ -36,7 +38,9 @@ def fold(beliefs: Beliefs, aatype: Tensor, settings: Descent) -> Tensor:
     landscape, generator = Landscape(beliefs, aatype, settings), torch.Generator().manual_seed(0)
     shares = (beliefs.backbone.log_weights[0] * START_SHARPNESS).softmax(-1)
     drawn = (torch.multinomial(shares, 1, generator=generator).T for _ in range(settings.starts - 1))
-    ends = (_descend(landscape, to_angles(beliefs.torsions(own)), COARSE, settings) for own in (None, *drawn))
+    starts = [to_angles(beliefs.torsions(own)) for own in (None, *drawn)]
+    spread = partial(map_threads, threads=torch.get_num_threads()) if aatype.shape[1] > LONG else map
+    ends = spread(lambda angles: _descend(landscape, angles, COARSE, settings), starts)
     point = min(ends, key=lambda end: end.energy)
     for stage in FINE:
         point = _descend(landscape, point.angles, stage, settings)
@@ -47,10 +51,12 @@ def fold(beliefs: Beliefs, aatype: Tensor, settings: Descent) -> Tensor:
 def _descend(landscape: Landscape, angles: np.ndarray, stage: Stage, settings: Descent) -> Point:
     """L-BFGS, whose first guess at the curvature is the chain's inertia. SciPy's and torch's cannot take one."""
     at = partial(landscape.at, clash=stage.clash * settings.clash)
-    point, history, scale, rate = at(angles), deque[tuple[np.ndarray, np.ndarray]](maxlen=MEMORY), 1.0, None
+    point, scale, rate = at(angles), 1.0, None
+    history, kept = np.empty((MEMORY, 2, len(angles))), 0
     for _ in range(round(stage.steps * settings.steps)):
         if rate is None:
-            direction = _direction(point.gradient, history, partial(landscape.response, point, mass=stage.mass), scale)
+            rest, shares = _unwind(point.gradient, history, kept)
+            direction = _rewind(scale * landscape.response(point, rest, stage.mass), history, kept, shares)
             rate = MAX_TURN / max(MAX_TURN, np.abs(direction).max())
         tried = at(point.angles - rate * direction)
         if tried.energy >= point.energy:
@@ -58,23 +64,40 @@ def _descend(landscape: Landscape, angles: np.ndarray, stage: Stage, settings: D
             continue
         move, change = tried.angles - point.angles, tried.gradient - point.gradient
         if move @ change > 1e-10:
-            history.append((move, change))
+            history[kept % MEMORY], kept = (move, change), kept + 1
             scale = move @ change / (change @ landscape.response(point, change, stage.mass))
         point, rate = tried, None
     return point
 
 
-def _direction(
-    gradient: np.ndarray,
-    history: deque[tuple[np.ndarray, np.ndarray]],
-    guess: Callable[[np.ndarray], np.ndarray],
-    scale: float,
-) -> np.ndarray:
-    shares = []
-    for move, change in reversed(history):
-        shares.append(move @ gradient / (move @ change))
-        gradient = gradient - shares[-1] * change
-    direction = scale * guess(gradient)
-    for move, change in history:
-        direction += move * (shares.pop() - change @ direction / (move @ change))
+@kernel
+def _unwind(gradient: np.ndarray, history: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first of L-BFGS's two loops, over a ring of moves and their changes of the gradient."""
+    rest, shares = gradient.copy(), np.empty(MEMORY)
+    for step in range(kept - 1, max(0, kept - MEMORY) - 1, -1):
+        move, change = history[step % MEMORY, 0], history[step % MEMORY, 1]
+        shares[step % MEMORY] = _dot(move, rest) / _dot(move, change)
+        _add(rest, -shares[step % MEMORY], change)
+    return rest, shares
+
+
+@kernel
+def _rewind(direction: np.ndarray, history: np.ndarray, kept: int, shares: np.ndarray) -> np.ndarray:
+    for step in range(max(0, kept - MEMORY), kept):
+        move, change = history[step % MEMORY, 0], history[step % MEMORY, 1]
+        _add(direction, shares[step % MEMORY] - _dot(change, direction) / _dot(move, change), move)
     return direction
+
+
+@kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total
+
+
+@kernel
+def _add(sums: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for at in range(len(sums)):
+        sums[at] += factor * values[at]

@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foldlab.folding.heads import distances
-from foldlab.geometry.measuring import BETA_SLOT
+from foldlab.geometry.measuring import BETA_SLOT, distances
 from foldlab.geometry.tables import lookup, on_device, take_slots
 from foldlab.structure.residues import CA
 

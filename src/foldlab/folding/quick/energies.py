@@ -3,8 +3,9 @@
 import numpy as np
 
 from foldlab.base.kernels import kernel
+from foldlab.base.vectors import LANES
 from foldlab.folding.quick.distograms import BINS, FIRST_ROOT, ROOT_STEP
-from foldlab.scoring.contacts import CLASH_OVERLAP, LANES, bounding_spheres, mark_near
+from foldlab.scoring.contacts import CLASH_OVERLAP, bounding_spheres, mark_near
 from foldlab.structure.residues import SLOTS
 
 CLASH_MARGIN = 0.15

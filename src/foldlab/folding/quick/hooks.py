@@ -1,5 +1,8 @@
 """`quick` behind the four submission hooks."""
 
+from contextlib import nullcontext
+from threading import Lock
+
 import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
@@ -8,7 +11,7 @@ from foldlab.base.settings import Config
 from foldlab.folding.losses import labelled_atoms
 from foldlab.folding.means import cross_entropy, masked_mean
 from foldlab.folding.quick.beliefs import Beliefs
-from foldlab.folding.quick.descent import fold
+from foldlab.folding.quick.descent import LONG, fold
 from foldlab.folding.quick.distograms import ALPHA_MAP, expected_lddt, true_bins
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN
 from foldlab.folding.quick.network import QuickNetwork
@@ -23,6 +26,9 @@ from foldlab.training.step import Batch
 WEIGHTS = {"distances": 1.0, "backbone": 0.3, "side_chain": 0.15}
 NEAR_BONUS, NEAR_OFFSET = 3, 12
 """Pairs that are close along the chain can be learnt, so they weigh up to four times as much."""
+IS_THREAD_SAFE = True
+"""In prediction. Descents run side by side; the network has every core as it is, and a long chain much memory."""
+_one_network, _one_long_chain = Lock(), Lock()
 
 
 def build_model(cfg: Config) -> QuickNetwork:
@@ -41,7 +47,10 @@ def build_scheduler(cfg: Config, optimizer: Muon) -> LambdaLR:
 def run_batch(model: QuickNetwork, batch: Batch, cfg: Config, training: bool) -> dict[str, Tensor]:
     aatype = batch["aatype"].clamp(max=UNKNOWN)
     if not training:
-        return _predict(model(batch), aatype.cpu(), batch["residue_mask"].sum(1).tolist(), Protocol.of(cfg).descent)
+        with _one_long_chain if aatype.shape[1] > LONG else nullcontext():
+            with _one_network:
+                beliefs = model(batch)
+            return _predict(beliefs, aatype.cpu(), batch["residue_mask"].sum(1).tolist(), Protocol.of(cfg).descent)
     shift, row, column = torch.randint(2, (3,)).tolist()
     beliefs = model.quarter(batch, shift, row, column)
     terms = loss_terms(beliefs, batch, aatype, row, column)

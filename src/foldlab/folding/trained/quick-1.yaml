@@ -15,3 +15,9 @@ model:
   triangles: 3
 optim:
   lr: 0.006
+descent:
+  starts: 6
+  steps: 250
+  likelihood: 0.04
+  closeness: 1
+  clash: 60

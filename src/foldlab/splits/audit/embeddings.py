@@ -1,13 +1,13 @@
 """Mean-pooled ESM2 embeddings, cached by model and sequence so that an interrupted audit continues."""
 
 import hashlib
-import io
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from foldlab.base.arrays import read_npz, to_npz
 from foldlab.base.errors import UserError, missing_extra
 from foldlab.base.files import write_bytes
 from foldlab.base.progress import log, progress
@@ -36,9 +36,8 @@ def embed(sequences: Sequence[str], model: str, cache: Path) -> np.ndarray:
         log.info(f"Embedding {len(pending):,} sequences with {model}; {len(vectors):,} are cached in {folder}.")
         files = chunks(pending, SEQUENCES_PER_FILE)
         for keys in progress(files, "Embedding", len(files)):
-            computed, content = _pooled([wanted[key] for key in keys], compute), io.BytesIO()
-            np.savez(content, ids=np.array(keys), embeddings=computed)
-            write_bytes(folder / f"{_key(''.join(keys))[:16]}.npz", content.getbuffer())
+            computed = _pooled([wanted[key] for key in keys], compute)
+            write_bytes(folder / f"{_key(''.join(keys))[:16]}.npz", to_npz({"ids": keys, "embeddings": computed}))
             vectors |= zip(keys, computed, strict=True)
     return np.array([vectors[_key(sequence)] for sequence in sequences])
 
@@ -60,11 +59,8 @@ def _key(text: str) -> str:
 
 
 def _read(path: Path) -> tuple[list[str], np.ndarray]:
-    try:
-        with np.load(path) as stored:
-            ids, vectors = stored["ids"].astype(str).tolist(), stored["embeddings"]
-    except Exception as error:  # NumPy passes on the errors of zipfile, zlib and its own parser.
-        raise UserError(f"{path} is not an npz file with the plain arrays `ids` and `embeddings`: {error}") from error
+    stored = read_npz(path, "ids", "embeddings")
+    ids, vectors = stored["ids"].astype(str).tolist(), stored["embeddings"]
     if vectors.ndim != 2 or len(vectors) != len(ids):
         raise UserError(f"{path} has {len(ids):,} ids, and embeddings of shape {vectors.shape}.")
     return ids, vectors

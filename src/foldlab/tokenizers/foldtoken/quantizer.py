@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.tokenizers.foldtoken.settings import Architecture
+from foldlab.tokenizers.records import SIZES
 from foldlab.training.linear import FastLinear
 
-MAX_BITS = 12
-SIZES = tuple(2**bits for bits in range(5, MAX_BITS + 1))
+MAX_BITS = SIZES[-1].bit_length() - 1
 CODES = sum(SIZES)
 CODE_WIDTH = 32
 _ROWS = 2048

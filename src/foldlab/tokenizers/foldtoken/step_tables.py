@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from sklearn.cluster import KMeans
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.progress import progress
-from foldlab.data.example import Arrays
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.foldtoken.quantizer import SIZES
 from foldlab.tokenizers.foldtoken.step_codes import poses, steps_of

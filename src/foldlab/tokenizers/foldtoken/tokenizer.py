@@ -1,6 +1,5 @@
 """The tokenizer `foldtoken4`."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,9 +13,12 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from foldlab.base.errors import UserError
+from foldlab.base.memory import keep_freed_memory
+from foldlab.base.workers import is_worker
 from foldlab.data.example import content_hash
 from foldlab.structure.residues import CA
 from foldlab.tokenizers.backbone import Backbone, Layout
+from foldlab.tokenizers.description import Description
 from foldlab.tokenizers.foldtoken.inputs import Inputs
 from foldlab.tokenizers.foldtoken.network import DOUBT_LIMIT, Encoding, FoldToken, StepFoldToken
 from foldlab.tokenizers.foldtoken.packing import Packing
@@ -24,11 +26,13 @@ from foldlab.tokenizers.foldtoken.quantizer import SIZES, choose, codes_of, firs
 from foldlab.tokenizers.foldtoken.step_codes import CodeSearch, compose
 from foldlab.tokenizers.foldtoken.weights import SHIPPED, load_network
 from foldlab.tokenizers.inspection import transitions
-from foldlab.tokenizers.records import Description, TokenRecord, residue_sizes
+from foldlab.tokenizers.records import TokenRecord, residue_sizes
 from foldlab.tokenizers.steps.codebook import BEAM_WIDTH
 from foldlab.tokenizers.steps.units import from_placement, to_placement
 
 MAX_RESIDUES = 50_000
+_LARGE = 2048
+"""In residues. Beyond it, each layer would spend most of its time on fresh pages of memory."""
 DOUBT_MARGIN = 0.5
 """In log-odds. A right token this near to being doubted is vouched for too, since a wrong neighbour may tip it."""
 TRAIT_SMOOTHING = 1.5
@@ -37,9 +41,9 @@ TRAIT_SMOOTHING = 1.5
 
 @contextmanager
 def _inference() -> Iterator[None]:
-    """A worker thread keeps to one core, since the others have structures of their own."""
+    """A worker keeps to one core, since the others have structures of their own."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if threading.current_thread() is threading.main_thread() else 1)
+    torch.set_num_threads(1 if is_worker() else threads)
     try:
         with torch.inference_mode():
             yield
@@ -68,12 +72,7 @@ class FoldTokenizer:
         network, sizes = self.network, torch.from_numpy(residue_sizes(codes, len(backbone), self.sizes))
         inputs, packing, encoding = self._encoded(backbone)
         searched = search and isinstance(network, StepFoldToken)
-        if searched:
-            chosen = self._search.codes(
-                inputs.segments, encoding.embeddings * network.size.search_penalty, sizes, BEAM_WIDTH
-            )
-        else:
-            chosen = choose(encoding.embeddings, network.table, sizes)
+        chosen = self._chosen(inputs, encoding, sizes, search)
         tokens, nowhere = (chosen - first_code(sizes)).numpy(), np.zeros((0, 6), np.float32)
         record = TokenRecord(backbone.layout, self.name, self.weights, 0, tokens, nowhere, searched).with_sizes(
             sizes.numpy()
@@ -85,6 +84,12 @@ class FoldTokenizer:
         return replace(
             record, placements=placements, unusual=np.flatnonzero(doubts.numpy() > DOUBT_LIMIT - DOUBT_MARGIN)
         )
+
+    @_inference()
+    def tokens_by_size(self, backbone: Backbone, search: bool) -> list[np.ndarray]:
+        inputs, _, encoding = self._encoded(backbone)
+        each = (torch.full((len(backbone),), size) for size in self.sizes)
+        return [(self._chosen(inputs, encoding, sizes, search) - first_code(sizes)).numpy() for sizes in each]
 
     @_inference()
     def decode(self, record: TokenRecord) -> Backbone:
@@ -150,6 +155,12 @@ class FoldTokenizer:
         packing, inputs = self._packing(backbone.layout), Inputs.of([backbone])
         return inputs, packing, self.network.encode(inputs.atoms, inputs.steps, packing)
 
+    def _chosen(self, inputs: Inputs, encoding: Encoding, sizes: Tensor, search: bool) -> Tensor:
+        if search and isinstance(self.network, StepFoldToken):
+            wishes = encoding.embeddings * self.network.size.search_penalty
+            return self._search.codes(inputs.segments, wishes, sizes, BEAM_WIDTH)
+        return choose(encoding.embeddings, self.network.table, sizes)
+
     def _unpacked(self, record: TokenRecord) -> tuple[Tensor, Tensor, Packing]:
         record.require_made_by(self.weights, self.sizes)
         sizes = torch.from_numpy(record.residue_sizes)
@@ -161,6 +172,8 @@ class FoldTokenizer:
                 f"{layout.name} has {len(layout.sequence):,} residues, and the limit is {MAX_RESIDUES:,}. "
                 "Use --tokenizer steps, or split it up."
             )
+        if len(layout.sequence) > _LARGE:
+            keep_freed_memory()
         return Packing.of([layout])
 
     def _composed(self, record: TokenRecord, steps: Tensor) -> np.ndarray:

@@ -11,11 +11,11 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_bytes
 from foldlab.base.progress import log
 from foldlab.base.settings import find_yaml, override, read_yaml
-from foldlab.data.example import Arrays
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.evaluation import backbone_rmsd
 from foldlab.tokenizers.foldtoken.examples import Examples
@@ -116,8 +116,7 @@ def build_task(network: FoldToken, examples: Examples, steps: int, device: torch
 
 
 def _plan(recipe: Training, samples: int, seed: int) -> loop.Plan:
-    steps = -(-samples // recipe.batch_size)
-    checkpoints = tuple(sorted({-(-steps * part // CHECKPOINTS) for part in range(1, CHECKPOINTS + 1)}))
+    checkpoints = loop.even_steps(-(-samples // recipe.batch_size), CHECKPOINTS)
     return loop.Plan(seed, samples, recipe.batch_size, recipe.micro_batch_size, checkpoints, recipe.clip_norm)
 
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 import torch
 from safetensors import SafetensorError, safe_open
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
 from foldlab.tokenizers.foldtoken.network import FoldToken, build_network
 from foldlab.tokenizers.foldtoken.settings import Architecture
@@ -38,7 +38,7 @@ def load_network(path: Path) -> FoldToken:
         network.load_state_dict(state)
         return network
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-        raise UserError(f"{path} does not hold a FoldToken4 network: {' '.join(str(error).split())[:300]}") from error
+        raise UserError(f"{path} does not hold a FoldToken4 network: {one_line(error)}") from error
 
 
 def _empty(size: Architecture) -> FoldToken:

@@ -8,13 +8,23 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
-from foldlab.data.example import Arrays, content_hash
+from foldlab.data.example import content_hash
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.records import Description, TokenRecord, residue_sizes
+from foldlab.tokenizers.description import Description
+from foldlab.tokenizers.records import TokenRecord, residue_sizes
 from foldlab.tokenizers.steps.codebook import Codebook, nearest
 from foldlab.tokenizers.steps.letters import substitution_scores
-from foldlab.tokenizers.steps.units import from_placement, start_frame, to_atoms, to_placement, to_units, true_steps
+from foldlab.tokenizers.steps.units import (
+    Segment,
+    from_placement,
+    start_frame,
+    to_atoms,
+    to_placement,
+    to_units,
+    true_steps,
+)
 
 SHIPPED = Path(__file__).with_name("steps-1.safetensors")
 """Token files name these weights, so they never change. Retrained ones get a new file beside them."""
@@ -52,6 +62,10 @@ class StepTokenizer:
         if np.ptp(sizes):
             raise UserError(_ONE_SIZE)
         return self._record(backbone.layout, int(sizes[0]), segments_of(backbone), search)
+
+    def tokens_by_size(self, backbone: Backbone, search: bool) -> list[np.ndarray]:
+        segments = segments_of(backbone)
+        return [self._record(backbone.layout, size, segments, search).tokens for size in self.sizes]
 
     def decode(self, record: TokenRecord) -> Backbone:
         return Backbone(record.layout, np.concatenate([to_atoms(*segment) for segment in self._decoded(record)]))
@@ -91,9 +105,7 @@ class StepTokenizer:
     def letter_scores(self) -> np.ndarray:
         return substitution_scores(self._arrays["letters"], self._arrays["letter_shares"])
 
-    def _record(
-        self, layout: Layout, codes: int, segments: Iterable[tuple[np.ndarray, np.ndarray]], search: bool
-    ) -> TokenRecord:
+    def _record(self, layout: Layout, codes: int, segments: Iterable[Segment], search: bool) -> TokenRecord:
         codebook, tokens, placements = self._codebooks[codes], [], []
         for start, units in segments:
             tokens.append(codebook.encode(start, units) if search else codebook.nearest(start, units))
@@ -102,7 +114,7 @@ class StepTokenizer:
             layout, self.name, self.weights, codes, np.concatenate(tokens), np.array(placements, np.float32), search
         )
 
-    def _decoded(self, record: TokenRecord) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _decoded(self, record: TokenRecord) -> list[Segment]:
         record.require_made_by(self.weights, self.sizes)
         if record.sizes is not None:
             raise UserError(_ONE_SIZE)
@@ -113,6 +125,6 @@ class StepTokenizer:
         ]
 
 
-def segments_of(backbone: Backbone) -> list[tuple[np.ndarray, np.ndarray]]:
+def segments_of(backbone: Backbone) -> list[Segment]:
     """Each segment's start frame and units."""
     return [(start_frame(backbone.atoms[part]), to_units(backbone.atoms[part])) for part in backbone.layout.segments]

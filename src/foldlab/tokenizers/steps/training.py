@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_bytes
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import map_threads
-from foldlab.data.example import Arrays
 from foldlab.structure.superposition import rmsd
+from foldlab.tokenizers.records import SIZES, require_size
 from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.steps.codebook import Codebook
 from foldlab.tokenizers.steps.fitting import SHAPES, cluster_steps, doubled, fit_codes, fit_smoothing, sample
@@ -26,7 +27,6 @@ from foldlab.tokenizers.steps.tokenizer import (
 from foldlab.tokenizers.steps.units import Segment, to_atoms, true_steps
 from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
 
-SIZES = tuple(2**bits for bits in range(5, 13))
 ROUNDS = 40
 HELD_OUT_SHARE = 0.05
 MAX_RESIDUES, SMOOTHING_RESIDUES, CLUSTERED_RESIDUES = 5_000_000, 800_000, 50_000
@@ -43,8 +43,7 @@ def train_steps(
 ) -> dict[str, Any]:
     """Fit every size up to `max_codes`, each from the one before, and report on 5% of structures, held out by name."""
     out, found = Path(out), Sources.find(sources)
-    if max_codes not in SIZES:
-        raise UserError(f"There is no size of {max_codes} codes. Choose from {', '.join(map(str, SIZES))}.")
+    require_size(max_codes, SIZES)
     with TOKENIZER.claim(
         out, {"sources": found.signature(), "max_codes": max_codes, "rounds": rounds, "seed": seed}, force
     ):
