@@ -9,7 +9,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from foldlab.base.errors import UserError
@@ -21,6 +21,7 @@ from foldlab.data.chain_cache import read_chain_cache
 from foldlab.data.classifications import read_domain_classes
 from foldlab.data.eligibility import Gates
 from foldlab.data.manifests import read_manifest
+from foldlab.splits.pool import read_clusters
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.writing import write_structure
@@ -29,11 +30,12 @@ from foldlab.tokenizers.foldtoken_lines import structure_line
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.token_files import read_records
+from foldlab.tokenizers.top_hits import read_labels
 
 WORDS = [
     *("", " ", "\n", "\t", "\0", "é", "\U0001f9ec", "\\ud800", '"', "'", "#", ">", ".", "-", "?", "*", ":", ",", "/"),
     *("[", "]", "{", "}", "[]", "{}", "null", "true", "NaN", ".inf", "1e999", "-1", "0", "0.5", "9" * 30, "9" * 5000),
-    *("&a ", "*a", "!!set ", "2027-13-45", "[" * 1100, "loop_", "TER\n", "//\n", "x" * 300),
+    *("&a ", "*a", "!!set ", "!!bool ", "2027-13-45", "[" * 1100, "loop_", "TER\n", "//\n", "x" * 300),
 ]
 EDITS = st.lists(st.tuples(st.integers(0, 10**4), st.integers(0, 3), st.sampled_from(WORDS)), min_size=1, max_size=3)
 
@@ -75,6 +77,12 @@ READERS = {
         Study.load,
         "benchmark: b\nrecipe: quick\nseeds: [0, 1]\nruns:\n  a: {set: {x.lr: 0.1}}\n  b:\ngrid: {x.pair: [8]}\n",
     ),
+    "clusters.tsv": (lambda path: read_clusters(path, []), '# centre, member\n1abc_A\t1abc_A\n"1abc_A"\t2abc_B\n'),
+    "labels.tsv": (read_labels, 'name\tlabel\n1abc_A\t1.10\n"2abc_B"\t2.40\n'),
+    "ecod.txt": (
+        lambda path: read_domain_classes([path]),
+        '#uid\tecod\tpdb\tpdb_range\tarch_name\n1\te1abcA1\t1abc\tA:1-9,B:2-5\t"beta barrels"\n',
+    ),
     "bare.txt": (decode_all, "[12, 7, 200]\n[1, 2, 3, 4]\n"),
     "tokens.jsonl": (decode_all, None),
     "backbones.jsonl": (lambda path: [item() for item in Sources.find([path]).items()], None),
@@ -101,8 +109,11 @@ def folder(chain, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", READERS)
-@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)), report_multiple_bugs=True)
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)), phases=[Phase.generate])
 @given(edits=EDITS)
+@example(edits=[(2981, 0, "!!set ")])
+@example(edits=[(7692, 1, "\n"), (7692, 1, "\n"), (6647, 2, "\n")])
+@example(edits=[(3, 1, "x" * 300)])
 def test_damage_is_read_or_refused(folder, name, edits):
     (path := folder / f"damaged-{name}").write_text(damaged((folder / name).read_text(), edits), encoding="utf-8")
     with suppress(UserError):

@@ -3,6 +3,7 @@
 import gzip
 import resource
 import sys
+import zipfile
 
 import pytest
 
@@ -31,6 +32,7 @@ def cap():
         pytest.param("score", "a.cif.gz", b"", b"\n" * 10**6, 21, "20,000,000 lines", id="lines"),
         pytest.param("predict", "a.a3m.gz", b">a\n", b"A" * (1 << 20), 129, "134,217,728 letters", id="letters"),
         pytest.param("predict", "a.fa.gz", b"", b">a\nM\n" * 10**5, 20, "100,000 sequences", id="sequences"),
+        pytest.param("predict", "a.fa", b">a\n", b"A" * 10**6, 1, "limit is 2,048", id="length"),
         pytest.param("study", "a.yaml", b"", b"# note\n" * 10**5, 2, "1 MiB", id="settings"),
         pytest.param("study", "a.yaml", ALIASES.encode(), b"", 0, "1,000,000 values", id="aliases"),
         pytest.param("decode", "a.jsonl.gz", b"{", b" " * (1 << 22), 5000, "256 MiB", id="one line"),
@@ -41,3 +43,11 @@ def test_a_refusal_is_quick_and_small(tmp_path, command, name, start, part, repe
     pack = gzip.compress if name.endswith(".gz") else bytes
     (tmp_path / name).write_bytes(pack(start) + pack(part) * repeats)
     assert refused(foldlab_process(*COMMANDS[command](tmp_path / name, tmp_path / "out"), preexec_fn=cap), limit)
+
+
+def test_an_npz_file_is_refused_before_it_is_unpacked(tmp_path):
+    (tmp_path / "processed_features").mkdir()
+    with zipfile.ZipFile(tmp_path / "processed_features/chain_61.npz", "w") as archive:
+        archive.writestr("msa.npy", b"")
+        archive.filelist[0].file_size = 3 << 30
+    assert refused(foldlab_process("data", "import", tmp_path, "--out", tmp_path / "out", preexec_fn=cap), "1,024 MiB")

@@ -220,3 +220,9 @@ def test_whole_numbers_may_come_back_from_a_data_frame_with_a_point(encoded, tmp
     (tmp_path / "in.jsonl").write_text(json.dumps(record | {"tokens": [*map(float, record["tokens"])]}))
     assert tokens("convert", tmp_path / "in.jsonl", "--out", tmp_path / "out.jsonl").status == 0
     assert lines(tmp_path / "out.jsonl") == [record]
+
+
+def test_a_structure_line_with_other_signs_than_letters_is_refused(tmp_path):
+    coords = {atom: [[index, 0, 0]] for index, atom in enumerate(("N", "CA", "C", "O"))}
+    (tmp_path / "a.jsonl").write_text(json.dumps({"name": "a", "seq": "\uff2d", "coords": coords}))
+    assert refused(foldlab("tokens", "encode", tmp_path / "a.jsonl", "--out", tmp_path / "b.jsonl"), "seq holds")

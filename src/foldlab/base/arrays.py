@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.errors import UserError
+from foldlab.base.files import MAX_FILE_BYTES
 
 Arrays = dict[str, np.ndarray]
 
@@ -17,10 +18,12 @@ def to_npz(arrays: dict[str, Any], compress: bool = False) -> bytes:
     return content.getvalue()
 
 
-def read_npz(path: Path, *names: str, content: bytes | None = None) -> Arrays:
+def read_npz(path: Path, *names: str, content: bytes | None = None, limit: int = MAX_FILE_BYTES) -> Arrays:
     """The named arrays, or all. `content` is the file's, where that has been read already."""
     try:
         with np.load(path if content is None else io.BytesIO(content)) as stored:
+            if sum(member.file_size for member in stored.zip.infolist()) > limit:
+                raise ValueError(f"it unpacks to more than {limit >> 20:,} MiB, the limit")
             return {name: stored[name] for name in names or stored}
     except Exception as error:  # NumPy passes on the errors of zipfile, zlib and its own parser.
         wanted = f"the plain arrays {' and '.join(names)}" if names else "plain arrays"

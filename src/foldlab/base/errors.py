@@ -1,4 +1,4 @@
-"""The errors that a user can cause and cure."""
+"""The errors that a user can cause and cure, and the wording of messages."""
 
 import re
 import shlex
@@ -11,6 +11,10 @@ class UserError(ValueError):
 
 class AlreadyFinished(UserError):
     """The output exists and is complete."""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def one_line(error: Exception) -> str:

@@ -30,7 +30,7 @@ class _ExplainTheWait(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.explained:
             self.explained = True
-            log.info("Compiling kernels for this CPU, which takes up to a minute. Later runs find them cached.")
+            log.info("Compiling kernels for this CPU. Once they are cached, commands start sooner.")
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -77,7 +77,7 @@ _Loader.add_implicit_resolver(
 def parse_yaml(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # A tag that does not suit its value raises whatever its constructor does.
         raise UserError(f"{source} is not valid YAML: {one_line(error)}") from error
 
 

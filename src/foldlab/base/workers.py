@@ -1,5 +1,6 @@
 """Using every core."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -71,18 +72,13 @@ def map_processes(work: Callable[[Item], Result], items: Sequence[Item], chunk: 
 
 
 def map_many(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map_processes` for a stream of short pieces of work, which must not log. A few are not worth a fork."""
+    """`map_processes` for a stream of short pieces of work, whose messages are lost. A few are not worth a fork."""
     for part in batches(items, _ITEMS_PER_FORK):
         is_worth_it = len(part) >= 8 * _ITEMS_PER_CHUNK
         # The first item loads the kernels, once for all workers.
         yield from map_threads(work, part[:1] if is_worth_it else part)
         if is_worth_it:
             yield from map_processes(work, part[1:], _ITEMS_PER_CHUNK)
-
-
-def is_worker() -> bool:
-    """Whether other threads or processes have work of their own for the other cores."""
-    return threading.current_thread() is not threading.main_thread() or bool(_inherited)
 
 
 def _work_on(index: int) -> Any:
@@ -100,4 +96,8 @@ def _start_worker(work: Callable[[Any], Any], items: Sequence[Any]) -> None:
 
     _inherited.update(work=work, items=items)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The parent's other threads are gone, so waiting for its console or for its OpenMP team would never end.
+    logging.disable()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foldlab.base.errors import AlreadyFinished, UserError
+from foldlab.base.errors import AlreadyFinished, UserError, plural
 from foldlab.base.files import StrPath, files_below, read_json, safe_name, split_name, write_json
 from foldlab.base.progress import log
 from foldlab.benchmark.predictor import Prediction, Predictor
@@ -51,7 +51,7 @@ def predict_files(
     jobs = _plan_jobs([Path(path) for path in inputs], out, format, predictor.recipe.runner.data.msa_depth)
     weights = run.final_weights if run else shipped.WEIGHTS
     pending = _claim_files(jobs, out, hashlib.sha256(weights.read_bytes()).hexdigest(), force)
-    log.info(f"Predicting {len(pending):,} chains with {predictor.recipe.name} on {world.describe()}.")
+    log.info(f"Predicting {plural(len(pending), 'chain')} with {predictor.recipe.name} on {world.describe()}.")
     if not run:
         log.warning(shipped.CAUTION)
     by_name = {job.path.stem: job.alignment for job in pending}

@@ -29,10 +29,7 @@ class Track(Settings):
 def load_track(name_or_file: str | Path) -> Track:
     path = find_yaml(name_or_file, _BUILT_IN, "track")
     track = Track.parse({"name": path.stem} | read_yaml(path), path)
-    if (
-        path.parent != _BUILT_IN
-        and (_BUILT_IN / f"{track.name.lower()}.yaml").exists()
-        and track != load_track(track.name)
-    ):
+    is_taken = track.name.lower() in {file.stem for file in _BUILT_IN.iterdir()}
+    if is_taken and path.parent != _BUILT_IN and track != load_track(track.name):
         raise UserError(f"{path} has the name of the built-in track {track.name}, and other constants. Rename it.")
     return track

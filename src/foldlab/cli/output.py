@@ -31,6 +31,7 @@ def emit(document: Document, as_json: bool, show: Callable[[Document], None]) ->
 
     if is_main_process():
         print(to_json(document), end="") if as_json else show(document)
+        sys.stdout.flush()  # Here a closed pipe ends the command quietly, and at exit it would not.
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from foldlab.base.errors import plural
 from foldlab.cli.options import Json
 from foldlab.cli.output import Document, counted, emit, table
 
@@ -26,7 +27,7 @@ def init(
 
     def show(made: Document) -> None:
         print(
-            f"{made['study']} lists {made['runs']} runs."
+            f"{made['study']} lists {plural(made['runs'], 'run')}."
             + (f" Kept as they were: {', '.join(made['kept'])}." if made["kept"] else "")
         )
 
@@ -73,6 +74,8 @@ def _show(status: Document) -> None:
     states = counted({state: count for state, count in status["counts"].items() if count})
     print(f"{states}; {status['device_hours']:.2f} device-hours{cost}.")
     if best := status["best"]:
-        print(f"Best so far: {best['variant']}, FoldScore {best['foldscore']:.3f} over {best['seeds']} seeds.")
+        print(
+            f"Best so far: {best['variant']}, FoldScore {best['foldscore']:.3f} over {plural(best['seeds'], 'seed')}."
+        )
     for failure in status["failures"]:
         print(f"{failure['name']}: {failure['error']}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer, echo
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, plural
 from foldlab.cli.options import Force, Json
 from foldlab.cli.output import Document, emit, table
 from foldlab.cli.token_tables import show_evaluation, show_inspection
@@ -69,7 +69,7 @@ def decode(
     from foldlab.tokenizers.bulk import decode_file
 
     summary = decode_file(source, out, tokenizer, codes, format, shard, force, mend)
-    _finish(summary, as_json, lambda _: print(f"{out}: {summary['structures']:,} structures."))
+    _finish(summary, as_json, lambda _: print(f"{out}: {plural(summary['structures'], 'structure')}."))
 
 
 @app.command()
@@ -217,6 +217,6 @@ def _finish(summary: Document, as_json: bool, show: Callable[[Document], None]) 
 
 def _show_written(summary: Document) -> None:
     size = f"{summary['residues']:,} residues, {summary['bits_per_residue']:.2f} bits each"
-    print(f"{summary['out']}: {summary['structures']:,} structures, {size}.")
+    print(f"{summary['out']}: {plural(summary['structures'], 'structure')}, {size}.")
     if summary["uncoded_residues"]:
         print(f"{summary['uncoded_residues']:,} residues lack N, CA or C. Each record lists its own under `uncoded`.")

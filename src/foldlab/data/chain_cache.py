@@ -13,14 +13,14 @@ from foldlab.structure.names import normal_name
 def read_chain_cache(path: Path, gates: Gates) -> tuple[list[ChainInfo], dict[str, int]]:
     """The chains that pass the length, letter and resolution gates, and how many failed each."""
     chains, excluded = [], Counter[str]()
-    cache = read_json(path)
+    cache, name = read_json(path), None
     try:
         for name, record in cache.items():
             resolution = float(record.get("resolution") or 0)
             chain = ChainInfo(
                 id=normal_name(name),
                 entry=name.partition("_")[0].lower(),
-                sequence=record["seq"].upper(),
+                sequence="".join(record["seq"].split()).upper(),
                 resolution=known_resolution(resolution),
                 date=record.get("release_date"),
             )
@@ -34,5 +34,6 @@ def read_chain_cache(path: Path, gates: Gates) -> tuple[list[ChainInfo], dict[st
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f'{path} is not a chain cache, which maps each chain id to its "seq" and "resolution".'
+            + (f" See {name!r}." if name else "")
         ) from error
     return chains, dict(excluded)

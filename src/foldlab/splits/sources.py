@@ -7,6 +7,7 @@ from pathlib import Path
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import require_existing
+from foldlab.base.progress import log
 from foldlab.data.chain_cache import read_chain_cache
 from foldlab.data.eligibility import Gates
 from foldlab.data.example import ChainInfo
@@ -41,6 +42,8 @@ def open_source(path: Path, data: Path | None = None, exclude: Sequence[Path] = 
         own = Dataset(path)
         chains, ineligible, dataset = list(own.chains.values()), {}, dataset or own
     unwanted = {id_ for listed in exclude for id_ in read_manifest(listed)}
+    if unknown := unwanted.difference(chain.id for chain in chains):
+        log.warning(f"Ids to exclude that name no eligible chain: {len(unknown):,}, such as {min(unknown)!r}.")
     kept = [chain for chain in chains if chain.id not in unwanted]
     if not kept:
         raise UserError(f"{path} has no eligible chain.")

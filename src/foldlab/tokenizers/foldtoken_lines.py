@@ -1,5 +1,6 @@
 """FoldToken's JSON Lines: a structure to a line, and its `vqid` form for tokens."""
 
+import re
 from itertools import accumulate
 from typing import Any
 
@@ -32,6 +33,8 @@ def parse_structure(line: str) -> Structure:
         ) from error
     except (AttributeError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"It is not a structure in FoldToken's form: {error}.") from error
+    if stray := re.search("[^A-Za-z]", sequence):
+        raise UserError(f"In {name}, seq holds {stray[0]!r}, which is no residue's letter.")
     if atoms.shape != (len(sequence), ATOMS, 3) or sum(lengths.values()) != len(sequence) or min(lengths.values()) < 0:
         raise UserError(f"In {name}, seq, coords and chain_length do not have the same number of residues.")
     if (np.abs(atoms) >= MAX_COORDINATE).any():

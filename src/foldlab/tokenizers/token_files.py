@@ -98,9 +98,14 @@ def _bare_lists(path: Path) -> list[list[int]]:
     """Each pair of brackets is a list; without brackets each line is, unless they all hold one number."""
     text = re.sub(r"(?m)^\s*```\w*\s*$", "", read_text(path))
     if stray := re.search(r"[^\d\s,\[\]-]+|-(?!\d)|(?<=\d)-|\d{10,}", text):
-        raise UserError(f"{path} is neither a token file nor a list of integers: it holds {stray[0][:20]!r}.")
+        raise UserError(
+            f"{path} is neither a token file, with one JSON object to a line, nor a list of integers: "
+            f"it holds {stray[0][:20]!r}."
+        )
     if "[" in text and re.search(r"\d", re.sub(r"\[[^\[\]]*\]", "", text)):
         raise UserError(f"{path} has numbers outside a pair of brackets. It may have been cut short.")
+    if text.count("[") != text.count("]"):
+        raise UserError(f"{path} has a bracket without its partner. It may have been cut short.")
     parts = re.findall(r"\[([^\[\]]*)\]", text) if "[" in text else filter(str.strip, text.split("\n"))
     lists = [[int(word) for word in part.replace(",", " ").split()] for part in parts]
     return (

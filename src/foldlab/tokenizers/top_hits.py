@@ -51,11 +51,13 @@ def in_tuning_half(label: str) -> bool:
 
 def read_labels(path: Path) -> dict[str, str]:
     """A name and a label to a line, with a tab between; a header does no harm."""
-    rows = [
-        [cell.strip() for cell in row]
-        for row in csv.reader(read_text(path).split("\n"), delimiter="\t")
-        if "".join(row).strip()
-    ]
+    try:
+        cells = list(csv.reader(read_text(path).split("\n"), delimiter="\t"))
+    except csv.Error as error:
+        raise UserError(
+            f"{path} is not a table with tabs: {error}. Look for a quotation mark that is not closed."
+        ) from error
+    rows = [[cell.strip() for cell in row] for row in cells if "".join(row).strip()]
     if short := [row for row in rows if len(row) < 2 or not row[1]]:
         raise UserError(f"{path}: the line {short[0][0][:40]!r} needs a name and a label, with a tab between.")
     return {row[0]: row[1] for row in rows}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, plural
 from foldlab.base.launching import world_size
 from foldlab.base.memory import keep_freed_memory
 
@@ -37,7 +37,7 @@ class World:
         name = (
             torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"
-            else f"CPU, {torch.get_num_threads()} threads"
+            else f"CPU, {plural(torch.get_num_threads(), 'thread')}"
         )
         return name if self.size == 1 else f"{self.size} × {name}"
 

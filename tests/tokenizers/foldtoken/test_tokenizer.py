@@ -16,7 +16,7 @@ from foldlab.tokenizers.foldtoken.weights import SHIPPED
 from foldlab.tokenizers.matching import best_hits
 from foldlab.tokenizers.token_files import read_records
 from foldlab.tokenizers.top_hits import top_hit_accuracy
-from helpers import SHARED, foldlab, refused
+from helpers import SHARED, foldlab, foldlab_process, refused
 
 PAPER_RMSD = {"chains-test": {32: 1.22, 256: 0.78, 4096: 0.67}, "complexes-test": {32: 3.02, 256: 1.53, 4096: 1.34}}
 needs_backbones = pytest.mark.skipif(not (SHARED / "backbones").exists(), reason="../shared/data is not there")
@@ -202,3 +202,10 @@ def test_search_and_convert_follow_the_file_s_tokenizer(sample, tmp_path):
     assert {hit["name"] for hit in hits[:2]} == {"1a7w_A", "1b67_A"} and 1 > hits[1]["similarity"] > 2 * hits[2][
         "similarity"
     ]
+
+
+def test_forked_workers_give_what_one_process_does(sample):
+    files = sorted(sample.glob("*.pdb"), key=lambda path: path.stat().st_size)[:33]
+    arguments = "--tokenizer", "foldtoken4", "--codes", 4096, "--no-search", "--json"
+    many = foldlab_process("tokens", "evaluate", *files, *arguments).json["sizes"][0]["rmsd_by_structure"]
+    assert foldlab("tokens", "evaluate", *files[:3], *arguments).json["sizes"][0]["rmsd_by_structure"] == many[:3]

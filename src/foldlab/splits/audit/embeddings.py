@@ -15,6 +15,7 @@ from foldlab.base.workers import chunks
 
 PAPER_MODEL = "facebook/esm2_t33_650M_UR50D"
 SEQUENCES_PER_FILE, TOKENS_PER_BATCH = 128, 2048
+MAX_NPZ_BYTES = 16 << 30
 MAX_RESIDUES = 1022
 """ESM2 was trained on no more; a longer chain is embedded in equal pieces."""
 
@@ -59,7 +60,7 @@ def _key(text: str) -> str:
 
 
 def _read(path: Path) -> tuple[list[str], np.ndarray]:
-    stored = read_npz(path, "ids", "embeddings")
+    stored = read_npz(path, "ids", "embeddings", limit=MAX_NPZ_BYTES)
     ids, vectors = stored["ids"].astype(str).tolist(), stored["embeddings"]
     if vectors.ndim != 2 or len(vectors) != len(ids):
         raise UserError(f"{path} has {len(ids):,} ids, and embeddings of shape {vectors.shape}.")

@@ -1,5 +1,6 @@
 """The tokenizer `foldtoken4`."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,6 @@ from torch import Tensor
 
 from foldlab.base.errors import UserError
 from foldlab.base.memory import keep_freed_memory
-from foldlab.base.workers import is_worker
 from foldlab.data.example import content_hash
 from foldlab.structure.residues import CA
 from foldlab.tokenizers.backbone import Backbone, Layout
@@ -41,9 +41,9 @@ TRAIT_SMOOTHING = 1.5
 
 @contextmanager
 def _inference() -> Iterator[None]:
-    """A worker keeps to one core, since the others have structures of their own."""
+    """A worker thread keeps to one core, since the others have structures of their own."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(1 if is_worker() else threads)
+    torch.set_num_threads(threads if threading.current_thread() is threading.main_thread() else 1)
     try:
         with torch.inference_mode():
             yield
