@@ -1,15 +1,13 @@
-"""Time step tokens in this process and through the command line.
+"""Time step tokens in memory, without the reading and writing of files.
 
-Usage: python benchmarks/token_speed.py BACKBONES.jsonl PDB_FOLDER
+Usage: python benchmarks/token_speed.py BACKBONES.jsonl
 """
 
 import statistics
-import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from foldlab.base.workers import map_threads
 from foldlab.tokenizers.interface import load_tokenizer
@@ -37,29 +35,5 @@ def time_in_process(path):
         print(f"| {codes} | {residues / encoding:,.0f} | {residues / decoding:,.0f} |")
 
 
-def time_commands(files):
-    def command(*words):
-        run = partial(
-            subprocess.run,
-            [sys.executable, "-m", "foldlab", "tokens", *words, "--force"],
-            check=True,
-            capture_output=True,
-        )
-        return seconds(run, repeats=1)
-
-    with TemporaryDirectory() as folder:
-        tokens, out = Path(folder, "tokens.jsonl"), Path(folder, "out")
-        print(
-            f"One file: encode {command('encode', files[0], '--out', tokens):.2f} s, "
-            f"decode {command('decode', tokens, '--out', out):.2f} s"
-        )
-        encoding, decoding = command("encode", *files, "--out", tokens), command("decode", tokens, "--out", out)
-        print(
-            f"{len(files)} files: encode {len(files) / encoding:.0f} a second, "
-            f"decode {len(files) / decoding:.0f} a second"
-        )
-
-
 if __name__ == "__main__":
     time_in_process(Path(sys.argv[1]))
-    time_commands(sorted(Path(sys.argv[2]).glob("*.pdb"))[:1000])

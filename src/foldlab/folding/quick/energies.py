@@ -14,25 +14,52 @@ _MAX_REACH = 3.4
 
 
 @kernel
-def distance_energy(points: np.ndarray, pairs: np.ndarray, tables: np.ndarray, gradient: np.ndarray) -> float:
-    """For (P, 2) indices of atoms, quadratic splines through (P, BINS) energies, straight beyond their ends."""
-    flat, out, total = points.reshape(-1, 3), gradient.reshape(-1, 3), 0.0
-    half, one = np.float32(0.5), np.float32(1)
-    for pair in range(len(pairs)):
-        i, j = pairs[pair, 0], pairs[pair, 1]
-        x, y, z = flat[i, 0] - flat[j, 0], flat[i, 1] - flat[j, 1], flat[i, 2] - flat[j, 2]
-        distance = np.sqrt(x * x + y * y + z * z + np.float32(1e-4))
-        root = np.sqrt(distance)
-        place = (root - np.float32(FIRST_ROOT)) * np.float32(1 / ROOT_STEP)
-        inside = min(max(place, half), np.float32(BINS - 1.501))
+def distance_energy(points: np.ndarray, slots: np.ndarray, tables: np.ndarray, gradient: np.ndarray) -> float:
+    """For each residue's atom of (L,) slots, and the P pairs of `np.triu_indices(L, 2)`.
+
+    Each pair's energy is a quadratic spline through its column of (BINS, P) tables, straight beyond their ends.
+    """
+    count, first, total = len(slots), 0, 0.0
+    own, forces = np.empty((3, count), np.float32), np.zeros((3, count), np.float32)
+    for i in range(count):
+        for axis in range(3):
+            own[axis, i] = points[i, slots[i], axis]
+    places, scales = np.empty(count, np.float32), np.empty(count, np.float32)
+    # In three passes over a row of pairs, so that the first and the last vectorise.
+    for i in range(count - 2):
+        xs, ys, zs, later = own[0, i + 2 :], own[1, i + 2 :], own[2, i + 2 :], count - i - 2
+        x, y, z = own[0, i], own[1, i], own[2, i]
+        for j in range(later):
+            distance = np.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2 + np.float32(1e-4))
+            root = np.sqrt(distance)
+            places[j] = (root - np.float32(FIRST_ROOT)) * np.float32(1 / ROOT_STEP)
+            scales[j] = np.float32(0.5 / ROOT_STEP) / (root * distance)
+        total += _splines(tables, first, places[:later], scales)
+        first += later
+        for axis in range(3):
+            others, pushes, centre, pull = own[axis, i + 2 :], forces[axis, i + 2 :], own[axis, i], np.float32(0)
+            for j in range(later):
+                push = scales[j] * (others[j] - centre)
+                pushes[j], pull = pushes[j] + push, pull + push
+            forces[axis, i] -= pull
+    for i in range(count):
+        for axis in range(3):
+            gradient[i, slots[i], axis] += forces[axis, i]
+    return total
+
+
+@kernel
+def _splines(tables: np.ndarray, first: int, places: np.ndarray, scales: np.ndarray) -> float:
+    """The sum of the splines from the `first` on, at their places. Each scale is multiplied by its slope."""
+    half, one, total = np.float32(0.5), np.float32(1), 0.0
+    for j in range(len(places)):
+        inside, pair = min(max(places[j], half), np.float32(BINS - 1.501)), np.uint64(first + j)
         knot = np.uint32(inside - half)
-        share, middle = inside - half - np.float32(knot), tables[pair, knot + 1]
-        before, after = middle - tables[pair, knot], tables[pair, knot + 2] - middle
+        share, middle = inside - half - np.float32(knot), tables[knot + 1, pair]
+        before, after = middle - tables[knot, pair], tables[knot + 2, pair] - middle
         slope = before + share * (after - before)
-        total += middle + half * (after * share * share - before * (one - share) ** 2) + slope * (place - inside)
-        scale = slope * np.float32(0.5 / ROOT_STEP) / (root * distance)
-        out[i, 0], out[i, 1], out[i, 2] = out[i, 0] + scale * x, out[i, 1] + scale * y, out[i, 2] + scale * z
-        out[j, 0], out[j, 1], out[j, 2] = out[j, 0] - scale * x, out[j, 1] - scale * y, out[j, 2] - scale * z
+        total += middle + half * (after * share * share - before * (one - share) ** 2) + slope * (places[j] - inside)
+        scales[j] *= slope
     return total
 
 

@@ -14,7 +14,7 @@ from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture
 from foldlab.folding.quick.settings import Descent
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.measuring import TORSIONS
-from foldlab.structure.residues import CHI_EXISTS, RADII, SLOTS
+from foldlab.structure.residues import CHI_EXISTS, RADII
 
 OMEGA_CONCENTRATION = 80.0
 """Of a peptide bond about trans: a spread of about 6°."""
@@ -79,7 +79,7 @@ def _prior(mixture: Mixture, exists: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _restraints(beliefs: Beliefs, aatype: np.ndarray, which: int, settings: Descent) -> tuple[np.ndarray, np.ndarray]:
-    """(P, 2) atoms, and (P, BINS) the energy of each at each distance."""
+    """(L,) slots, and (BINS, P) the energy of each pair at each distance."""
     chances = beliefs.distances[0, :, :, which].softmax(-1)
     i, j = np.triu_indices(len(aatype), 2)
     chances = (chances[i, j] + chances[j, i]) / 2
@@ -88,8 +88,7 @@ def _restraints(beliefs: Beliefs, aatype: np.ndarray, which: int, settings: Desc
     surprise[:, -1] = surprise[:, -2]
     tables = settings.likelihood * surprise - settings.closeness * chances @ torch.from_numpy(_closeness())
     tables[:, -1].clamp_(min=tables[:, -2])
-    slots = MAP_SLOTS[aatype, which]
-    return np.c_[i * SLOTS + slots[i], j * SLOTS + slots[j]].astype(np.uint32), tables.numpy()
+    return MAP_SLOTS[aatype, which], tables.T.contiguous().numpy()
 
 
 def _closeness() -> np.ndarray:
