@@ -9,7 +9,7 @@ from foldlab.splits.mmseqs import MMseqs2
 Choice = Literal["auto", "embedded", "mmseqs2"]
 
 QUICK_PAIRS = 20_000_000
-"""About half a minute of the embedded aligner on two cores: all pairs among 6,300 sequences."""
+"""About a minute of the embedded aligner on two cores: all pairs among 6,300 sequences."""
 BEARABLE_PAIRS = 1_000_000_000
 
 

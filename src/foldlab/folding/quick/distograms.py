@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foldlab.folding.layers import by_rows
 from foldlab.geometry.measuring import BETA_SLOT, distances
 from foldlab.geometry.tables import lookup, on_device, take_slots
 from foldlab.structure.residues import CA
@@ -29,7 +30,11 @@ def true_bins(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tensor, 
 
 def expected_lddt(logits: Tensor, alpha_carbons: Tensor) -> Tensor:
     """(B, L) from 0 to 100: the lDDT-CA of (B, L, 3) atoms, if true distances follow the (B, L, L, BINS) logits."""
-    centres, made = on_device(CENTRES, logits.device), distances(alpha_carbons)
+    return by_rows(_expected_lddt, logits, distances(alpha_carbons))
+
+
+def _expected_lddt(logits: Tensor, made: Tensor) -> Tensor:
+    centres = on_device(CENTRES, logits.device)
     near = logits.softmax(-1)[..., : len(_NEAR)] * (made > 0)[..., None]
     errors, widths = (made[..., None] - centres[: len(_NEAR)]).abs(), 2 * ROOT_STEP * centres[: len(_NEAR)].sqrt()
     # The share of each bin that lies within each tolerance.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from foldlab.folding.quick.beliefs import Beliefs
-from foldlab.folding.quick.distograms import ALPHA_MAP, BETA_MAP, CENTRES, MAP_SLOTS
+from foldlab.folding.quick.distograms import ALPHA_MAP, BETA_MAP, BINS, CENTRES, MAP_SLOTS
 from foldlab.folding.quick.energies import clash_energy, distance_energy, mixture_energy
 from foldlab.folding.quick.kinematics import Tree, least_motion, torsion_gradient, turn
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture
@@ -23,6 +23,7 @@ STIFFNESS = np.array([OMEGA_CONCENTRATION, 15, 15, 10, 10, 5, 5])
 NEAR, TOLERANCES = 15.0, np.array([1, 2, 4], np.float32)
 """In Å. A distance is rewarded for being about as close as lDDT asks."""
 _SMALLEST_CHANCE = 1e-3
+_PAIRS_AT_ONCE = 1 << 16
 
 
 class Point(NamedTuple):
@@ -80,15 +81,17 @@ def _prior(mixture: Mixture, exists: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _restraints(beliefs: Beliefs, aatype: np.ndarray, which: int, settings: Descent) -> tuple[np.ndarray, np.ndarray]:
     """(L,) slots, and (BINS, P) the energy of each pair at each distance."""
-    chances = beliefs.distances[0, :, :, which].softmax(-1)
-    i, j = np.triu_indices(len(aatype), 2)
-    chances = (chances[i, j] + chances[j, i]) / 2
-    surprise = -(chances + _SMALLEST_CHANCE).log()
-    # The last bin is open, so it must not push a pair further and further apart.
-    surprise[:, -1] = surprise[:, -2]
-    tables = settings.likelihood * surprise - settings.closeness * chances @ torch.from_numpy(_closeness())
-    tables[:, -1].clamp_(min=tables[:, -2])
-    return MAP_SLOTS[aatype, which], tables.T.contiguous().numpy()
+    logits, closeness = beliefs.distances[0, :, :, which], torch.from_numpy(_closeness())
+    pairs = torch.triu_indices(len(aatype), len(aatype), 2)
+    tables = torch.empty(BINS, pairs.shape[1])
+    for (i, j), part in zip(pairs.split(_PAIRS_AT_ONCE, 1), tables.split(_PAIRS_AT_ONCE, 1), strict=True):
+        chances = (logits[i, j].softmax(-1) + logits[j, i].softmax(-1)) / 2
+        surprise = -(chances + _SMALLEST_CHANCE).log()
+        # The last bin is open, so it must not push a pair further and further apart.
+        surprise[:, -1] = surprise[:, -2]
+        part.copy_((settings.likelihood * surprise - settings.closeness * chances @ closeness).T)
+    tables[-1].clamp_(min=tables[-2])
+    return MAP_SLOTS[aatype, which], tables.numpy()
 
 
 def _closeness() -> np.ndarray:
