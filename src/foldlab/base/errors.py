@@ -19,7 +19,7 @@ def plural(count: int, noun: str) -> str:
 
 def one_line(error: Exception) -> str:
     """Another library's message, to be part of ours."""
-    return " ".join(str(error).split())[:300]
+    return " ".join(str(error).split())
 
 
 def missing_program(purpose: str, package: str) -> UserError:

@@ -2,7 +2,6 @@
 
 import gzip
 import re
-from collections import defaultdict
 from itertools import compress, starmap
 from pathlib import Path
 
@@ -93,18 +92,16 @@ def _to_gemmi(structure: Structure) -> gemmi.Structure:
     if structure.date:
         written.info["_pdbx_database_status.recvd_initial_deposition_date"] = structure.date
     # Copies of a sequence are one entity, as in the archive. gemmi's time grows with the square of their number.
-    copies = defaultdict(list)
+    entities: dict[str, tuple[str, list[str]]] = {}
     for index, chain in enumerate(structure.chains):
-        copies[chain.deposited_sequence or chain.sequence].append(_subchain_name(index))
-    entity_names: dict[str, str] = {}
-    for number, (sequence, subchains) in enumerate(copies.items(), 1):
-        entity = gemmi.Entity(str(number))
+        name, subchains = entities.setdefault(chain.deposited_sequence or chain.sequence, (str(len(entities) + 1), []))
+        subchains.append(_subchain_name(index))
+        model.add_chain(_to_gemmi_chain(chain, subchains[-1], name))
+    for sequence, (name, subchains) in entities.items():
+        entity = gemmi.Entity(name)
         entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
         entity.subchains, entity.full_sequence = subchains, [NAMES[kind] for kind in to_tokens(sequence)]
         written.entities.append(entity)
-        entity_names |= dict.fromkeys(subchains, entity.name)
-    for index, chain in enumerate(structure.chains):
-        model.add_chain(_to_gemmi_chain(chain, _subchain_name(index), entity_names[_subchain_name(index)]))
     written.add_model(model)
     written.assign_label_seq_id(force=False)
     return written

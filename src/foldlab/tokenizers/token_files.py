@@ -59,8 +59,7 @@ def read_records(
             )
         if codes not in (None, record.codes):
             raise UserError(f"{place} has {record.codes} codes, not {codes}. Leave out --codes.")
-        for size in [record.codes] if record.sizes is None else set(record.sizes.tolist()):
-            require_size(size, tokenizer.sizes)
+        require_size(record.codes if record.sizes is None else record.sizes, tokenizer.sizes)
         yield record
 
 

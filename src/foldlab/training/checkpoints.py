@@ -29,7 +29,7 @@ def load_weights(model: nn.Module, path: Path) -> None:
     try:
         model.load_state_dict(safetensors.torch.load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
-        raise UserError(f"{path} does not hold this model's weights: {one_line(error)}") from error
+        raise UserError(f"{path} does not hold this model's weights: {one_line(error)[:300]}") from error
 
 
 def save_state(folder: Path, state: dict[str, Any]) -> None:

@@ -38,7 +38,7 @@ def load_network(path: Path) -> FoldToken:
         network.load_state_dict(state)
         return network
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-        raise UserError(f"{path} does not hold a FoldToken4 network: {one_line(error)}") from error
+        raise UserError(f"{path} does not hold a FoldToken4 network: {one_line(error)[:300]}") from error
 
 
 def _empty(size: Architecture) -> FoldToken:
