@@ -107,9 +107,10 @@ def peer_ratio(options, name, size, ours, folder):
 
 def row(options, name, folder):
     feature = FEATURES[name]
-    sizes = [size for size in options["sizes"] if feature.has_sizes or size == "small"]
+    sizes = options["sizes"] if feature.has_sizes else ["small"]
     job(options, folder / "inputs", "commands", name, ["small", *sizes])
     api, api_memory = job(options, folder / "api", "api", name, sizes) if feature.call else ({}, None)
+    # Asked for again, which also clears what the calls left in the inputs.
     commands = job(options, folder / "commands", "commands", name, sizes)[0]
     ours = {
         size: checked(measure(["-m", "foldlab", *commands[size]], folder / size))

@@ -85,12 +85,12 @@ def build_manifests(checkout, inputs, folder):
     shares = {"helix_fraction": 1, "beta_fraction": 0, "coil_fraction": 0}
     metadata = {"chains": [{"chain_id": id_, **classes, **shares} for id_ in cache]}
     (folder / "salt.txt").write_text("salt" * 16)
-    tenth = max(1, len(cache) // 12)
+    held_out = max(1, len(cache) // 12)
     return [
         checkout / "scripts/build_manifests.py",
         *flags(chain_data_cache=inputs.tables / "cache.json", out_dir="public", hidden_out_dir="private"),
         *flags(structure_metadata=write_json(folder / "metadata.json", metadata), lock_file="lock.json"),
-        *flags(train_size=6 * tenth, val_size=tenth, hidden_val_size=tenth, private_lock_file="private.json"),
+        *flags(train_size=6 * held_out, val_size=held_out, hidden_val_size=held_out, private_lock_file="private.json"),
         *flags(hidden_split_salt_file=folder / "salt.txt"),
     ]
 
