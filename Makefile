@@ -1,9 +1,14 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+# Python compiles the modules that are used, which are a small part of PyTorch's.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 # The folder with the public test data: the folding corpus and the classification tables.
 DATA ?= ../shared/data
 
-.PHONY: demo test lint gpu foldtoken quick corpus corpus-audit
+.PHONY: venv demo test lint gpu foldtoken quick corpus corpus-audit
+
+venv: .venv/python-$(VERSION)
 
 demo: .venv/installed
 	$(BIN)/foldlab demo $(ARGS)
@@ -49,13 +54,21 @@ corpus/benchmark/benchmark.json: corpus/dataset/dataset.json
 		--val 200 --hidden 200 --spare 0 --salt-file src/foldlab/demo/example_salt.txt \
 		$$(for table in corpus/classifications/*; do echo --classification $$table; done)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# The stamp's name has the version, so an environment of another Python is made again.
+.venv/python-$(VERSION):
+	@$(PYTHON) -c "import sys; sys.exit('%d.%d' % sys.version_info[:2] != '$(VERSION)')" 2>/dev/null || { \
+		echo "foldlab needs Python $(VERSION), and '$(PYTHON)' is not that. Get it with 'uv python install $(VERSION)'," \
+			"with 'pyenv install $(VERSION)' or from python.org. If you have it, run: make PYTHON=/path/to/it" >&2; exit 1; }
+	@command -v $(firstword $(CXX)) >/dev/null || { \
+		echo "Installing pyopal needs a C++ compiler, and there is no '$(CXX)'." \
+			"On Debian or Ubuntu, run 'apt-get install g++'; on macOS, 'xcode-select --install'." >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
-	touch $@
+.venv/installed: pyproject.toml constraints.txt .venv/python-$(VERSION)
+	$(INSTALL) .
+	@touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@ .venv/installed
+.venv/installed-dev: pyproject.toml constraints.txt .venv/python-$(VERSION)
+	$(INSTALL) ".[dev]"
+	@touch $@ .venv/installed

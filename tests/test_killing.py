@@ -43,14 +43,14 @@ def given(sample, dataset, sample_split, salt_file, tmp_path_factory):
 @pytest.mark.parametrize(
     ("command", "begun"),
     [
-        ("data build {sample} --out out", "out/parts/*.json"),
+        ("data build {sample} --out out", "out/labels/00001.arrow"),
         ("data export {benchmark} --out out", "out/processed_labels/*.npz"),
         ("data export {benchmark} --out out --format parquet", "out/data/*.parquet"),
-        ("data import {npz} --out out", "out/data/train/parts/*.json"),
+        ("data import {npz} --out out", "out/data/train/labels/00001.arrow"),
         ("split {dataset} --out out --private private --salt-file {salt}", "private/work/*.parquet"),
         ("predict {alignments} --out out", "out/*.cif"),
-        ("tokens encode {structures} --out out.parquet", ".out.parquet.parts/parts/*.json"),
-        ("tokens convert {tokens} --codes 64 --out out.jsonl", ".out.jsonl.parts/parts/*.json"),
+        ("tokens encode {structures} --out out.parquet", ".out.parquet.parts/journal.txt"),
+        ("tokens convert {tokens} --codes 64 --out out.jsonl", ".out.jsonl.parts/journal.txt"),
         ("tokens decode {tokens} --out out", "out/*.cif"),
         ("tokens train {sample} --max-codes 64 --rounds 3 --out out", "out/sizes/*.safetensors"),
     ],

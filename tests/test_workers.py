@@ -1,36 +1,72 @@
-import multiprocessing
 import os
 import signal
+import subprocess
 import sys
+import time
+from itertools import count, takewhile
 
 import pytest
 
 from foldlab.base.errors import UserError
-from foldlab.base.workers import core_count, map_many
+from foldlab.base.progress import log
+from foldlab.base.resuming import JOURNAL, map_resumably
+from foldlab.base.workers import core_count, map_processes
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux" or core_count() < 2, reason="no workers are forked here")
-
-
-def squares(count):
-    return list(map_many(lambda number: number**2, iter(range(count))))
+several_cores = pytest.mark.skipif(core_count() < 2, reason="one core needs no workers")
 
 
-@pytest.mark.parametrize("count", [0, 1, 32, 1025, 2100])
-def test_results_keep_their_order(count):
-    assert squares(count) == [number**2 for number in range(count)]
+def in_a_worker(act):
+    """What `act` gives in the first worker process that takes an item."""
+    parent, deadline = os.getpid(), time.monotonic() + 60
+    items = takewhile(lambda _: time.monotonic() < deadline, count())
+    results = map_processes(lambda _: time.sleep(0.002) if os.getpid() == parent else [act()], items)
+    return next(filter(None, results))[0]
 
 
-def test_it_works_within_the_caller_s_own_pool():
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply(squares, [100]) == squares(100)
+@pytest.mark.parametrize("size", [0, 1, 32, 2100])
+def test_results_keep_their_order(size):
+    results = map_processes(lambda number: time.sleep(0.001) or number**2, iter(range(size)))
+    assert list(results) == [number**2 for number in range(size)]
 
 
-def test_a_worker_s_error_or_death_reaches_the_caller():
-    def refuse(number):
-        if number == 50:
-            raise UserError("fifty")
+@several_cores
+def test_a_worker_is_no_fork_and_ends_with_its_job():
+    worker, inherited = in_a_worker(lambda: (os.getpid(), "pytest" in sys.modules))
+    assert not inherited
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
 
+
+@several_cores
+def test_a_worker_s_message_error_or_death_reaches_the_caller(caplog, monkeypatch):
+    def refuse():
+        raise UserError("fifty")
+
+    monkeypatch.setattr(log, "propagate", True)
+    in_a_worker(lambda: log.warning("%d%% odd", 50))
+    assert "50% odd" in caplog.messages
     with pytest.raises(UserError, match="fifty"):
-        list(map_many(refuse, range(100)))
+        in_a_worker(refuse)
     with pytest.raises(ChildProcessError, match="killed"):
-        list(map_many(lambda number: number == 50 and os.kill(os.getpid(), signal.SIGKILL), range(100)))
+        in_a_worker(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+@several_cores
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import itertools, os, time\n"
+        "from foldlab.base.workers import map_processes\n"
+        "print('once')\n"
+        "ids = map_processes(lambda _: time.sleep(0.002) or os.getpid(), itertools.count())\n"
+        "next(id_ for id_ in ids if id_ != os.getpid())\n"
+    )
+    done = subprocess.run([sys.executable, "-Werror", tmp_path / "script.py"], capture_output=True, timeout=100)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"once\n", b"")
+
+
+@pytest.mark.parametrize("spoil", [lambda text: text[:-2], lambda text: text[:-2] + b"\0\n"])
+def test_only_what_the_journal_lacks_is_done_again(tmp_path, spoil):
+    assert list(map_resumably(tmp_path, abs, [-1, -2, -33])) == [1, 2, 33]
+    (tmp_path / JOURNAL).write_bytes(spoil((tmp_path / JOURNAL).read_bytes()))
+    assert list(map_resumably(tmp_path, str, [-1, -2, -33, -4])) == [1, 2, "-33", "-4"]
+    assert list(map_resumably(tmp_path, pytest.fail, [-1, -2, -33, -4])) == [1, 2, "-33", "-4"]

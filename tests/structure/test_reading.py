@@ -71,7 +71,7 @@ def test_an_entry_reads_alike_in_every_format(shared, names):
 @pytest.mark.parametrize("name", ["7CFN.cif", "3o5r.cif", "1GBT.cif", "1AS5.cif", "5ugo.cif"])
 def test_atoms_agree_with_biotite(shared, name):
     path = shared("ordinary-files") / name
-    atoms = pdbx.get_structure(pdbx.CIFFile.read(path), model=1, altloc="occupancy")
+    atoms = pdbx.get_structure(pdbx.CIFFile.read(path), model=1, altloc="occupancy", use_author_fields=True)
     atoms = atoms[biotite.filter_amino_acids(atoms)]
     expected = {(a.chain_id, a.res_id, a.ins_code, a.atom_name): a.coord for a in atoms}
     for chain in read_structure(path).chains:

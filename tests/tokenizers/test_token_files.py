@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from foldlab.tokenizers import bulk, line_output
+from foldlab.tokenizers import bulk, line_output, token_files
 from foldlab.tokenizers.evaluation import backbone_rmsd
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
@@ -14,6 +14,12 @@ from helpers import SHARED, contents, foldlab, refused
 
 def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def full_at_the_end(source, target):
+    if target.name == "x.jsonl":
+        raise OSError("full")
+    source.rename(target)
 
 
 def tokens(*arguments):
@@ -145,13 +151,12 @@ def test_shards_divide_the_work(folder, encoded, tmp_path):
     assert refused(tokens("encode", folder, "--shard", "4/3", "--out", tmp_path / "4.jsonl"), "i/n")
 
 
-def test_interrupted_work_continues_and_finished_work_stays(folder, encoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(line_output, "STRUCTURES_PER_PART", 5)
+def test_interrupted_work_continues_and_finished_work_stays(folder, encoded, tmp_path):
     command = "encode", folder, "--out", tmp_path / "x.jsonl"
-    with mock.patch.object(line_output, "write_lines", side_effect=OSError("full")):
+    with mock.patch.object(token_files.Path, "replace", autospec=True, side_effect=full_at_the_end):
         assert refused(tokens(*command), "full")
     assert refused(tokens(*command, "--codes", 32), "different codes")
-    with mock.patch.object(line_output, "_do_part", side_effect=AssertionError):
+    with mock.patch.object(line_output, "to_line", side_effect=AssertionError):
         assert tokens(*command).status == 0
     assert contents(tmp_path) == {"x.jsonl": encoded.read_bytes()}
     assert refused(tokens(*command), "--force")

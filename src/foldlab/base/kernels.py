@@ -1,22 +1,20 @@
 """How every Numba kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
 from foldlab.base.progress import log
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Free of the GIL, and free to reorder sums so that loops vectorise. Inputs must be finite."""
     return compiled(function, nogil=True, fastmath=True)
 
 
-def compiled(function: Function, **options: bool) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     """Cached beside the code, or else in the user's cache folder."""
     try:
         return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))

@@ -23,10 +23,12 @@ def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def stop_with_parent() -> None:
-    """As a `preexec_fn`: on Linux, the child gets SIGTERM when whoever started it is killed."""
-    if _LIBC:
-        _LIBC.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
+def tied_to_this_process(command: list[str]) -> list[str]:
+    """On Linux, the command then gets SIGTERM when whoever started it is killed."""
+    return [sys.executable, "-m", __name__, *command] if sys.platform == "linux" else command
 
 
-_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+if __name__ == "__main__":
+    # Not as a `preexec_fn`, which can deadlock in a process with threads. The setting outlasts the exec.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
+    os.execv(sys.argv[1], sys.argv[1:])

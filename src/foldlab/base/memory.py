@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import platform
+import sys
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's names for mallopt
 
@@ -19,4 +20,10 @@ def keep_freed_memory() -> None:
 def collect_garbage_seldom() -> None:
     """Walking the objects of PyTorch and Numba, as they load and again at exit, takes a third of a short command."""
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Triton, which PyTorch's optimizers load, reports as a leak each of its objects that is not collected."""
+    if "triton" not in sys.modules:
+        gc.freeze()

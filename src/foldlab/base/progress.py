@@ -4,13 +4,11 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TypeVar
 
 from rich.console import Console
 
 from foldlab.base.launching import world_size
 
-Item = TypeVar("Item")
 log = logging.getLogger("foldlab")
 
 
@@ -36,7 +34,7 @@ def start_logging() -> None:
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
 
 
-def progress(items: Iterable[Item], description: str, total: int | None, done: int = 0) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], description: str, total: int | None, done: int = 0) -> Iterator[Item]:
     if not (log.isEnabledFor(logging.INFO) and console().is_terminal):
         yield from items
         return

@@ -100,7 +100,7 @@ class _Job:
     @classmethod
     def prepare(
         cls, public: StrPath, private: StrPath | None, recipe: str | Path, out: StrPath, options: RunOptions | None
-    ) -> "_Job":
+    ) -> _Job:
         benchmark, options = Benchmark(public), options or RunOptions()
         hidden = PrivateFolder(private, benchmark) if private else None
         benchmark.data("train")

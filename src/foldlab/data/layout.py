@@ -1,6 +1,6 @@
 """A data set's folder. It stands apart from the store, so that recognising one does not load PyArrow."""
 
 from foldlab.base.folders import FolderFormat
+from foldlab.base.resuming import JOURNAL
 
-PARTS = "parts"
-DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", PARTS))
+DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", JOURNAL))

@@ -1,8 +1,7 @@
 """The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
 
 import hashlib
-import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,8 +13,9 @@ import pyarrow as pa
 from foldlab.base.arrays import Arrays, read_npz, to_npz
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic
+from foldlab.base.resuming import JOURNAL
 from foldlab.data.example import FEATURES, LABELS, ChainInfo, Example, content_hash, with_ca, with_templates
-from foldlab.data.layout import DATA_SET, PARTS
+from foldlab.data.layout import DATA_SET
 from foldlab.structure.residues import SLOTS, to_tokens
 
 IndexRow = dict[str, Any]
@@ -44,6 +44,7 @@ class Dataset:
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
+        self._absolute = self.folder.absolute()
         self.summary = DATA_SET.read(self.folder)
         try:
             self._rows = {row["id"]: row for row in _open_arrow(self.folder / "index.arrow").read_all().to_pylist()}
@@ -54,6 +55,10 @@ class Dataset:
             raise self._damaged("index.arrow")
         self.ids = list(self._rows)
         self._shard = lru_cache(maxsize=128)(_open_arrow)
+
+    def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Path, str]]:
+        """Another process maps the files itself."""
+        return _reopen, (self._absolute, self.fingerprint)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -88,7 +93,7 @@ class Dataset:
         row = self._rows[chain_id]
         sizes = {"L": len(row["sequence"]), "N": row["msa_rows"], "A": SLOTS, "X": 3}
         try:
-            batch = self._shard(_shard_path(self.folder, group, row["shard"])).get_batch(row["batch"])
+            batch = self._shard(_shard_path(self._absolute, group, row["shard"])).get_batch(row["batch"])
             arrays = {
                 name: batch[name].values.to_numpy(zero_copy_only=False).reshape([sizes[axis] for axis in axes])
                 for name, (_, axes) in _GROUPS[group].items()
@@ -102,6 +107,13 @@ class Dataset:
 
     def _damaged(self, what: str) -> UserError:
         return UserError(f"{self.folder} is damaged or was edited, in {what}. Restore it, or build it again.")
+
+
+@lru_cache(maxsize=4)
+def _reopen(folder: Path, expected: str) -> Dataset:
+    if (dataset := Dataset(folder)).fingerprint != expected:
+        raise UserError(f"{folder} has been replaced since it was opened. Open it again.")
+    return dataset
 
 
 def fingerprint(rows: Iterable[IndexRow]) -> str:
@@ -137,7 +149,7 @@ def finish(folder: Path, rows: list[IndexRow], details: dict[str, Any]) -> dict[
     summary = DATA_SET.finish(
         folder, {"chains": len(rows), "residues": residues, "fingerprint": fingerprint(rows), **details}
     )
-    shutil.rmtree(folder / PARTS, ignore_errors=True)
+    (folder / JOURNAL).unlink(missing_ok=True)
     return summary
 
 

@@ -9,7 +9,7 @@ from foldlab.report.overlays import ca_trace, traces_figure
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import superpose
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_size
+from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_sizes
 from foldlab.tokenizers.interface import Tokenizer
 
 SIZES = (32, 256, 4096)
@@ -42,7 +42,7 @@ def round_trip_section(tokenizer: Tokenizer, backbones: Sequence[Backbone]) -> d
         overlays[f"{codes:,} codes"] = [
             backbone_overlay(tokenizer.decode(record), truth, f"{truth.layout.name}: CA traces")
         ]
-    sizes = [evaluate_size(tokenizer, backbones, codes) for codes in SIZES]
+    sizes = evaluate_sizes(tokenizer, backbones, SIZES)
     return {
         "name": truth.layout.name,
         "structures": len(backbones),

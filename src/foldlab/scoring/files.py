@@ -8,7 +8,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, files_below, require_existing, split_name
 from foldlab.base.progress import log, progress
-from foldlab.base.workers import map_many
+from foldlab.base.workers import map_processes
 from foldlab.scoring.foldscore import METRICS, SCORER_VERSION
 from foldlab.scoring.statistics import bootstrap_interval
 from foldlab.scoring.structures import Row, score_structures
@@ -70,7 +70,9 @@ def _score_folders(model: Path, reference: Path, chain: str | None) -> tuple[lis
         folder = name[: name.rfind("/") + 1]
         return [row | {"id": folder + id_} for id_, row in _score_pair(models.get(name), references[name], chain)]
 
-    return [row for rows in progress(map_many(score, references), "Scoring", len(references)) for row in rows], unused
+    return [
+        row for rows in progress(map_processes(score, references), "Scoring", len(references)) for row in rows
+    ], unused
 
 
 def _files_by_name(folder: Path) -> tuple[dict[str, Path], list[Path]]:

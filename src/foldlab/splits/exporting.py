@@ -1,6 +1,7 @@
 """`foldlab data export`: a benchmark or a data set in the official npz or Parquet form."""
 
 from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_json
 from foldlab.base.folders import FolderFormat
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_many, map_processes
+from foldlab.base.workers import map_processes
 from foldlab.data import official_npz, official_parquet
 from foldlab.data.example import chain_stem
 from foldlab.data.manifests import manifest_hash, write_manifest
@@ -48,8 +49,7 @@ def export_official(source: StrPath, out: StrPath, format: str = "npz", force: b
                     for path, part in files
                     if not path.exists()
                 ]
-        spread = map_many if format == "npz" else map_processes
-        for _ in progress(spread(lambda job: job(), jobs), "Exporting", len(jobs)):
+        for _ in progress(map_processes(call, jobs), "Exporting", len(jobs)):
             pass
         if len(splits) > 1:
             _write_manifests(out, {name: ids for name, (_, ids) in splits.items()})

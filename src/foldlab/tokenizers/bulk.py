@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from typing import Any
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, files_signature
 from foldlab.base.progress import log, progress
-from foldlab.base.workers import map_many
+from foldlab.base.workers import map_processes
 from foldlab.structure.writing import structure_extension, write_structure
 from foldlab.tokenizers.folder_output import file_names, own_files
 from foldlab.tokenizers.foldtoken_lines import structure_line, vqid_line
 from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer
-from foldlab.tokenizers.line_output import Job, write_all
+from foldlab.tokenizers.line_output import write_all
 from foldlab.tokenizers.records import TokenRecord, require_size
 from foldlab.tokenizers.regions import Region, region_sizes
 from foldlab.tokenizers.sources import Item, Sources
@@ -50,7 +49,6 @@ def encode_files(
         backbone = item()
         return _with_line(model.encode(backbone, region_sizes(backbone.layout, codes, parsed), search), vqid)
 
-    jobs = (partial(encode, item) for item in islice(found.items(), index, None, count))
     plan = {
         "sources": found.signature(),
         "weights": model.weights,
@@ -60,7 +58,7 @@ def encode_files(
         "shard": [index, count],
     }
     total = None if (known := found.count()) is None else len(range(index, known, count))
-    return write_all(out, jobs, total, plan | {"vqid": vqid}, vqid, force)
+    return write_all(out, encode, islice(found.items(), index, None, count), total, plan | {"vqid": vqid}, vqid, force)
 
 
 def convert_file(
@@ -79,16 +77,19 @@ def convert_file(
     if codes is not None:
         require_size(codes, model.sizes)
 
-    def jobs() -> Iterator[Job]:
+    def records() -> Iterator[TokenRecord]:
         for record in islice(read_records(source, model), index, None, count):
             if codes and codes > record.codes:
                 raise UserError(
                     f"{source} has {record.codes} codes, which cannot give finer tokens. Encode the structures."
                 )
-            yield partial(lambda record: _with_line(model.convert(record, codes or record.codes), vqid), record)
+            yield record
+
+    def convert(record: TokenRecord) -> tuple[TokenRecord, dict[str, Any]]:
+        return _with_line(model.convert(record, codes or record.codes), vqid)
 
     plan = {"source": files_signature([source]), "codes": codes, "shard": [index, count], "vqid": vqid}
-    return write_all(out, jobs(), None, plan, vqid, force)
+    return write_all(out, convert, records(), None, plan, vqid, force)
 
 
 def decode_file(
@@ -127,8 +128,8 @@ def decode_file(
         "mend": mend,
     }
     if out.suffix.lower() == ".jsonl":
-        jobs = (partial(lambda record: (record, structure_line(model.decode(record))), record) for record in records)
-        return write_all(out, jobs, len(range(index, len(names), count)), plan, True, force)
+        total = len(range(index, len(names), count))
+        return write_all(out, lambda one: (one, structure_line(model.decode(one))), records, total, plan, True, force)
 
     def write(job: tuple[TokenRecord, Path]) -> str | None:
         record, path = job
@@ -141,7 +142,7 @@ def decode_file(
 
     paths = file_names(names, out, extension)[index::count]
     with own_files(out, paths, plan | {"format": extension}, force):
-        written = progress(map_many(write, zip(records, paths, strict=True)), "Decoding", len(paths))
+        written = progress(map_processes(write, zip(records, paths, strict=True)), "Decoding", len(paths))
         failures = list(filter(None, written))
     for failure in failures:
         log.warning(failure)

@@ -15,5 +15,5 @@ class Description(NamedTuple):
     alpha_carbons: np.ndarray
 
     @classmethod
-    def of(cls, backbone: Backbone, features: np.ndarray) -> "Description":
+    def of(cls, backbone: Backbone, features: np.ndarray) -> Description:
         return cls(backbone.layout.name, features, backbone.atoms[:, CA].copy())

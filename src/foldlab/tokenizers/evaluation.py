@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_many
+from foldlab.base.workers import map_processes
 from foldlab.scoring.global_fit import tm_score
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import rmsd
@@ -63,8 +62,6 @@ def evaluate_backbones(
 ) -> dict[str, Any]:
     for codes in sizes:
         require_size(codes, model.sizes)
-    encoding = map_many(partial(model.encode, codes=model.sizes[-1], search=search), backbones)
-    finest = list(progress(encoding, "Encoding", len(backbones)))
     stored_at = DEFAULT_CODES if DEFAULT_CODES in (sizes or model.sizes) else max(sizes or model.sizes)
     return {
         "tokenizer": model.name,
@@ -73,7 +70,7 @@ def evaluate_backbones(
         "structures": len(backbones),
         "residues": sum(map(len, backbones)),
         "top_hit": top_hit_accuracy(model, backbones, Path(labels), stored_at, search) if labels else None,
-        "sizes": [evaluate_size(model, backbones, codes, search, finest) for codes in sizes or model.sizes],
+        "sizes": evaluate_sizes(model, backbones, sizes or model.sizes, search),
         "names": [backbone.layout.name for backbone in backbones],
         "lengths": [*map(len, backbones)],
     }
@@ -100,15 +97,18 @@ def backbone_rmsd(model: Backbone, truth: Backbone) -> float:
     return rmsd(model.atoms[present], truth.atoms[present])
 
 
-def evaluate_size(
-    model: Tokenizer, backbones: Sequence[Backbone], codes: int, search: bool = True, finest: Sequence[TokenRecord] = ()
-) -> dict[str, Any]:
-    """`finest` are the backbones' records at a finer size, to be translated to this one."""
-    work = map_many(
-        lambda index: _try(model, codes, search, index, backbones[index], finest[index] if finest else None),
-        range(len(backbones)),
-    )
-    trials = list(progress(work, f"{codes} codes", len(backbones)))
+def evaluate_sizes(
+    model: Tokenizer, backbones: Sequence[Backbone], sizes: Sequence[int], search: bool = True
+) -> list[dict[str, Any]]:
+    def try_all(numbered: tuple[int, Backbone]) -> list[_Trial]:
+        finest = model.encode(numbered[1], model.sizes[-1], search)
+        return [_try(model, codes, search, *numbered, finest) for codes in sizes]
+
+    by_size = zip(*progress(map_processes(try_all, enumerate(backbones)), "Evaluating", len(backbones)), strict=True)
+    return [_summarise(trials, backbones, codes, model.sizes[-1]) for codes, trials in zip(sizes, by_size, strict=True)]
+
+
+def _summarise(trials: Sequence[_Trial], backbones: Sequence[Backbone], codes: int, finest: int) -> dict[str, Any]:
     counts = np.bincount(np.concatenate([trial.record.tokens for trial in trials]), minlength=codes)
     residues = sum(map(len, backbones))
     errors, scores = np.array([trial.rmsd for trial in trials]), np.array([trial.tm_score for trial in trials])
@@ -129,7 +129,7 @@ def evaluate_size(
         if len(composed)
         else None,
         "translated": {
-            "from_codes": finest[0].codes,
+            "from_codes": finest,
             "same_tokens": translations[:, 0].sum() / residues,
             "rmsd": translations[:, 1].mean(),
         }
@@ -139,9 +139,9 @@ def evaluate_size(
     }
 
 
-def _try(model: Tokenizer, codes: int, search: bool, seed: int, truth: Backbone, finest: TokenRecord | None) -> _Trial:
+def _try(model: Tokenizer, codes: int, search: bool, seed: int, truth: Backbone, finest: TokenRecord) -> _Trial:
     generator = np.random.default_rng(seed)
-    record = finest if finest and finest.codes == codes else model.encode(truth, codes, search)
+    record = finest if finest.codes == codes else model.encode(truth, codes, search)
     decoded = model.decode(record)
     shaken = model.encode(
         replace(truth, atoms=truth.atoms + generator.normal(0, NOISE, truth.atoms.shape)), codes, search
@@ -151,7 +151,7 @@ def _try(model: Tokenizer, codes: int, search: bool, seed: int, truth: Backbone,
     tokens = record.tokens.copy()
     tokens[wrong] = (tokens[wrong] + generator.integers(1, codes, len(wrong))) % codes
     damaged, translation = replace(record, tokens=tokens), None
-    if finest and finest.codes > codes:
+    if finest.codes > codes:
         translated = model.convert(finest, codes)
         translation = int((translated.tokens == record.tokens).sum()), backbone_rmsd(model.decode(translated), truth)
     start, damaged_start = model.composed(record), model.composed(damaged)

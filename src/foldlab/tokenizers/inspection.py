@@ -8,7 +8,7 @@ import numpy as np
 
 from foldlab.base.files import StrPath
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_many
+from foldlab.base.workers import map_processes
 from foldlab.tokenizers.evaluation import read_backbones, usage
 from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
 
@@ -20,7 +20,7 @@ def inspect_tokenizer(
     model, failures = load_tokenizer(tokenizer), list[str]()
     backbones, vectors = read_backbones(sources, failures), [*map(model.code_vectors, model.sizes)]
     parents = [None, *map(transitions, vectors[1:], vectors)]
-    encoding = map_many(partial(model.tokens_by_size, search=search), backbones)
+    encoding = map_processes(partial(model.tokens_by_size, search=search), backbones)
     tokens, rows = zip(*progress(encoding, "Encoding", len(backbones)), strict=True), []
     for size, own, used, above, below in zip(model.sizes, vectors, tokens, parents, [*parents[1:], None], strict=True):
         counts, products = np.bincount(np.concatenate(used), minlength=size), own @ own.T

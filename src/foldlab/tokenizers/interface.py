@@ -18,7 +18,7 @@ DEFAULT_TOKENIZER, DEFAULT_CODES = "steps", 256
 
 
 class Tokenizer(Protocol):
-    """Several threads or forked workers may use one at once."""
+    """Several threads may use one at once, and it can be pickled."""
 
     name: str
     weights: str

@@ -1,47 +1,64 @@
-"""Writing a line for each structure, part by part, so that an interrupted command loses only the part in hand."""
+"""Writing a line for each structure."""
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import AlreadyFinished, UserError
-from foldlab.base.files import read_json, write_json
 from foldlab.base.folders import FolderFormat
 from foldlab.base.progress import log, progress
-from foldlab.base.workers import batches, map_many
+from foldlab.base.resuming import JOURNAL, map_resumably
 from foldlab.tokenizers.records import TokenRecord
 from foldlab.tokenizers.token_files import require_token_path, to_line, write_lines
 
-STRUCTURES_PER_PART = 256
-_PARTS = FolderFormat("token file", 1, "never.json", ("parts",))
+_PARTS = FolderFormat("token file", 1, "never.json", (JOURNAL,))
 
-Job = Callable[[], tuple[TokenRecord, dict[str, Any]]]
+type MakeLine[Item] = Callable[[Item], tuple[TokenRecord, dict[str, Any]]]
 """Gives a record and the line to write for it. A `UserError` costs that structure alone."""
 
 
-def write_all(
-    out: Path, jobs: Iterable[Job], total: int | None, plan: dict[str, Any], lines_only: bool, force: bool
+def write_all[Item](
+    out: Path,
+    make: MakeLine[Item],
+    items: Iterable[Item],
+    total: int | None,
+    plan: dict[str, Any],
+    lines_only: bool,
+    force: bool,
 ) -> dict[str, Any]:
-    """Parts are kept in a hidden folder beside `out`, and joined at the end."""
+    """Until the end, the lines are kept in a hidden folder beside `out`."""
     require_token_path(out, (".jsonl",)) if lines_only else require_token_path(out)
     if out.exists() and not force:
         raise AlreadyFinished(f"{out} exists. Choose another file, or pass --force.")
-    work, totals, failures, paths = out.with_name(f".{out.name}.parts"), Counter[str](), [], []
+    work, totals, failures = out.with_name(f".{out.name}.parts"), Counter[str](), []
+
+    def attempt(item: Item) -> dict[str, Any]:
+        try:
+            record, line = make(item)
+        except UserError as error:
+            return {"failure": str(error)}
+        counts = {"residues": len(record.tokens), "uncoded_residues": len(record.layout.uncoded), "bits": record.bits}
+        return {"line": to_line(line), "counts": counts | {"structures": 1}}
+
+    def lines() -> Iterator[str]:
+        for outcome in progress(map_resumably(work, attempt, items), "Structures", total):
+            if "failure" in outcome:
+                log.warning(outcome["failure"])
+                failures.append(outcome["failure"])
+            else:
+                totals.update(outcome["counts"])
+                yield outcome["line"]
+        if failures and not totals["structures"]:
+            raise UserError(f"No structure could be read. {failures[0]}")
+
     with _PARTS.claim(work, plan, force):
         try:
-            for number, part in enumerate(batches(progress(jobs, "Structures", total), STRUCTURES_PER_PART)):
-                paths.append(work / "parts" / f"{number}.json")
-                done = read_json(paths[-1]) if paths[-1].exists() else _do_part(part, paths[-1])
-                totals.update(done["totals"])
-                failures += done["failures"]
-            if failures and not totals["structures"]:
-                raise UserError(f"No structure could be read. {failures[0]}")
+            write_lines(out, lines())
         except UserError:
             shutil.rmtree(work)
             raise
-        write_lines(out, (line for path in paths for line in read_json(path)["lines"]))
         shutil.rmtree(work)
     counts = {name: totals[name] for name in ("structures", "residues", "uncoded_residues")}
     return {
@@ -50,30 +67,3 @@ def write_all(
         "bits_per_residue": totals["bits"] / max(1, totals["residues"]),
         "failures": failures,
     }
-
-
-def _do_part(jobs: Sequence[Job], path: Path) -> dict[str, Any]:
-    def attempt(job: Job) -> tuple[TokenRecord, str] | str:
-        try:
-            record, line = job()
-        except UserError as error:
-            return str(error)
-        return record, to_line(line)
-
-    outcomes = list(map_many(attempt, jobs))
-    made = [outcome for outcome in outcomes if not isinstance(outcome, str)]
-    totals = {
-        "structures": len(made),
-        "residues": sum(len(record.tokens) for record, _ in made),
-        "uncoded_residues": sum(len(record.layout.uncoded) for record, _ in made),
-        "bits": sum(record.bits for record, _ in made),
-    }
-    done: dict[str, Any] = {
-        "lines": [line for _, line in made],
-        "totals": totals,
-        "failures": [text for text in outcomes if isinstance(text, str)],
-    }
-    for failure in done["failures"]:
-        log.warning(failure)
-    write_json(path, done)
-    return done

@@ -1,14 +1,14 @@
 """`foldlab tokens search`: structures that are like a query."""
 
 import heapq
-from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.base.progress import progress
-from foldlab.base.workers import batches, map_many
+from foldlab.base.workers import map_processes
 from foldlab.tokenizers.description import Description
 from foldlab.tokenizers.interface import Tokenizer
 from foldlab.tokenizers.matching import best_hits
@@ -23,20 +23,20 @@ def search_file(query: StrPath, tokens: StrPath, tokenizer: StrPath | None = Non
     """The best `top` records of a token file for each structure in `query`. The file is streamed."""
     model, failures = tokenizer_of(Path(tokens), tokenizer), list[str]()
     backbones = Sources.find([query]).backbones(failures)
-    queries = list(map_many(model.describe, backbones))
+    queries = list(map_processes(model.describe, backbones))
     if not queries:
         raise UserError(failures[0] if failures else f"{query} holds no structure.")
     letter_scores, searched = model.letter_scores(), 0
     best: list[list[dict[str, Any]]] = [[] for _ in queries]
-    for records in batches(progress(read_records(Path(tokens), model), "Searching", None), _TARGETS_PER_BATCH):
-        targets = list(map_many(partial(describe_record, model), records))
+    described = map_processes(lambda record: describe_record(model, record), read_records(Path(tokens), model))
+    for targets in batched(progress(described, "Searching", None), _TARGETS_PER_BATCH, strict=False):
         for hits, ranked in zip(best, best_hits(letter_scores, queries, targets, top), strict=True):
             found = [
-                {"name": records[index].layout.name, "similarity": similarity, "residues": len(records[index].tokens)}
+                {"name": targets[index].name, "similarity": similarity, "residues": len(targets[index].features)}
                 for index, similarity in ranked
             ]
             hits[:] = heapq.nlargest(top, hits + found, key=lambda hit: hit["similarity"])
-        searched += len(records)
+        searched += len(targets)
     results = [
         {"name": one.name, "residues": len(one.features), "hits": hits} for one, hits in zip(queries, best, strict=True)
     ]

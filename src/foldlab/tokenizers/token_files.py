@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic, parse_json, read_json, read_lines, read_text, split_name
 from foldlab.base.progress import log
-from foldlab.base.workers import batches
 from foldlab.tokenizers.interface import (
     DEFAULT_CODES,
     DEFAULT_TOKENIZER,
@@ -141,5 +141,5 @@ def _write_parquet(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     columns |= {"chain_lengths": counts, "segment_lengths": counts, "numbers": counts, "insertion_codes": text}
     schema = pa.schema(columns | {"uncoded": pa.list_(text), "format_version": pa.int32()})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for group in batches(rows, _RECORDS_PER_GROUP):
+        for group in batched(rows, _RECORDS_PER_GROUP, strict=False):
             writer.write_table(pa.Table.from_pylist(group, schema))

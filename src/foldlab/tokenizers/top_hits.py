@@ -11,7 +11,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import read_text
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_many
+from foldlab.base.workers import map_processes
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.description import Description
 from foldlab.tokenizers.interface import Tokenizer
@@ -32,7 +32,7 @@ def top_hit_accuracy(
     def describe(backbone: Backbone) -> tuple[Description, Description]:
         return tokenizer.describe(backbone), describe_record(tokenizer, tokenizer.encode(backbone, codes, search))
 
-    queries, targets = zip(*progress(map_many(describe, backbones), "Describing", len(backbones)), strict=True)
+    queries, targets = zip(*progress(map_processes(describe, backbones), "Describing", len(backbones)), strict=True)
     ranked = best_hits(tokenizer.letter_scores(), queries, targets, 2)
     best = [next(index for index, _ in hits if index != own) for own, hits in enumerate(ranked)]
     truth = np.array([known[backbone.layout.name] for backbone in backbones])

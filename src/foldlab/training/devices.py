@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -12,8 +12,6 @@ from torch import Tensor, distributed
 from foldlab.base.errors import UserError, plural
 from foldlab.base.launching import world_size
 from foldlab.base.memory import keep_freed_memory
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class World:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def gather(self, item: Item) -> list[Item]:
+    def gather[Item](self, item: Item) -> list[Item]:
         """Every process's item, for every process. It also makes them wait for each other."""
         items = [item] * self.size
         if self.size > 1:

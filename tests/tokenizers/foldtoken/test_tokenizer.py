@@ -10,7 +10,7 @@ from foldlab.base.errors import UserError
 from foldlab.structure.reading import read_structure
 from foldlab.structure.writing import write_structure
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_size, read_backbones
+from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_sizes, read_backbones
 from foldlab.tokenizers.foldtoken.tokenizer import MAX_RESIDUES
 from foldlab.tokenizers.foldtoken.weights import SHIPPED
 from foldlab.tokenizers.matching import best_hits
@@ -54,7 +54,8 @@ def test_relatives_are_found(shipped):
 
 def test_what_the_network_adds_to_its_steps(shipped, backbones):
     coarse, fine, searched = (
-        evaluate_size(shipped, backbones, *how) for how in [(32, False), (4096, False), (256, True)]
+        evaluate_sizes(shipped, backbones, [codes], search)[0]
+        for codes, search in [(32, False), (4096, False), (256, True)]
     )
     assert coarse["tokens_surviving_noise"] > 0.7
     assert fine["rmsd_up_to_256_residues"] < 4 and fine["rmsd"]["mean"] < fine["composed"]["rmsd"]

@@ -14,7 +14,7 @@ from filelock import FileLock
 from foldlab.base.errors import UserError, missing_extra, one_line
 from foldlab.base.files import StrPath, read_text, write_text
 from foldlab.base.folders import only_writer
-from foldlab.base.launching import python_command, stop_with_parent
+from foldlab.base.launching import python_command, tied_to_this_process
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import core_count, map_threads
 from foldlab.benchmark.results import RUN
@@ -88,12 +88,11 @@ class Attempt:
         environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         with run.side_file(".log").open("ab") as output:
             status = subprocess.call(
-                command,
+                tied_to_this_process(command),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 env=environment,
-                preexec_fn=stop_with_parent,
             )
         Record.update(run, seconds=record.seconds + time.monotonic() - started)
         if status == 0 or status in _STOPPED:

@@ -29,7 +29,7 @@ class Record(Settings):
     error: str | None = None
 
     @classmethod
-    def of(cls, run: StudyRun) -> "Record":
+    def of(cls, run: StudyRun) -> Record:
         path = run.side_file(".json")
         return cls.parse(read_json(path), path) if path.exists() else cls()
 

@@ -7,15 +7,15 @@ import numba
 import torch
 from torch import Tensor
 
-from foldlab.base.kernels import Function, compiled
+from foldlab.base.kernels import compiled
 
 
-def parallel_kernel(function: Function) -> Function:
+def parallel_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Unlike `base.kernels.kernel` it passes NaN through, so that a diverged run is noticed."""
     return compiled(function, parallel=True, nogil=True)
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For the body of a parallel loop."""
     return compiled(function)
 

@@ -20,7 +20,7 @@ class Beliefs(NamedTuple):
         omega = backbone.new_tensor([0, -1]).expand_as(backbone[:, :, :1])
         return torch.cat([omega, backbone, self.side_chain.means()], 2)
 
-    def of_one(self, index: int, length: int) -> "Beliefs":
+    def of_one(self, index: int, length: int) -> Beliefs:
         """A batch of one chain without its padding, on the CPU."""
         own = slice(index, index + 1), slice(length)
         backbone, side_chain = (

@@ -1,7 +1,6 @@
 """Multiscale codes (section 2.3), and the stochastic quantizer (section 2.4)."""
 
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +14,9 @@ MAX_BITS = SIZES[-1].bit_length() - 1
 CODES = sum(SIZES)
 CODE_WIDTH = 32
 _ROWS = 2048
-Count = TypeVar("Count", int, Tensor)
 
 
-def first_code(size: Count) -> Count:
+def first_code[Count: (int, Tensor)](size: Count) -> Count:
     """The sizes double, so those before one add up to it less the smallest."""
     return size - SIZES[0]
 
