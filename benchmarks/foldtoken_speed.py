@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from foldtoken_peer import BITS, Peer
 
+from foldlab.base.memory import tune_process
 from foldlab.tokenizers.foldtoken.examples import Examples
 from foldlab.tokenizers.foldtoken.network import build_network
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
@@ -66,6 +67,7 @@ def seconds(work):
 
 
 def main():
+    tune_process()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("backbones", type=Path)

@@ -53,9 +53,11 @@ def random_batch(length, rows, training):
 
 
 def our_hooks(profile):
+    from foldlab.base.memory import tune_process
     from foldlab.folding import af2
     from foldlab.training.devices import pick_device
 
+    tune_process()
     pick_device("cpu")
     model = {"profile": profile, "cycles": CYCLES[profile], "recycling": "fixed"}
     return af2, {"model": model | {"msa": {"clusters": CLUSTERS, "extra": EXTRA}}}

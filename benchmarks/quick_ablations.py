@@ -19,6 +19,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from foldlab.base.files import read_json, safe_name, write_json
+from foldlab.base.memory import tune_process
 from foldlab.benchmark.batches import training_batch
 from foldlab.benchmark.fitting import fit
 from foldlab.benchmark.predictor import Predictor
@@ -166,6 +167,7 @@ SAME_RUN = {"tokens as the output": "tokens as a second target", "torsions as th
 
 
 def main():
+    tune_process()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", type=Benchmark)
     parser.add_argument("out", type=Path)

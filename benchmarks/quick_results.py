@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 
+from foldlab.base.memory import tune_process
 from foldlab.benchmark.evaluation import score_predictions
 from foldlab.benchmark.predictor import Predictor
 from foldlab.benchmark.results import FLOORS
@@ -75,6 +76,7 @@ def measure(name, predictor, data):
 
 
 def main():
+    tune_process()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", type=Benchmark)
     parser.add_argument("--private")

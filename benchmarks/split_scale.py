@@ -98,7 +98,7 @@ def main():
         space = Space.of(pool, record_of_chain, vectors)
         audit_coverage(space, splits)
     with timed("1,000 redraws with every diagnostic"):
-        audit_randomization(pool, splits, "strict", space, 1000, seed=0)
+        audit_randomization(pool, splits, {"protocol": "strict"}, space, 1000, seed=0)
     print(f"Neighbourhoods were measured for {len(space.probes):,} of {len(vectors):,} sequences.")
 
 

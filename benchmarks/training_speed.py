@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from foldlab.base.memory import tune_process
 from foldlab.benchmark.results import Run
 from foldlab.benchmark.run import RunOptions, train
 from foldlab.data import store
@@ -32,6 +33,7 @@ def deepened(example):
 
 
 def main():
+    tune_process()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--recipe", default="af2-medium")

@@ -4,7 +4,7 @@ import sys
 from unittest import mock
 
 from foldlab.base.kernels import kernel
-from helpers import ROOT, foldlab, foldlab_process, needs, refused
+from helpers import ROOT, foldlab, needs, refused
 
 
 def test_a_kernel_runs_where_it_cannot_be_cached():
@@ -24,11 +24,6 @@ def test_a_missing_program_names_its_package(dataset, tmp_path, monkeypatch):
         "split", dataset.folder, "--homology=mmseqs2", "--out", tmp_path / "a", "--private", tmp_path / "b"
     )
     assert refused(outcome, "apt-get install mmseqs2")
-
-
-def test_training_ends_with_its_own_last_line(small_split, tmp_path):
-    outcome = foldlab_process("train", small_split[0], "--recipe=af2-tiny", "--samples=8", "--out", tmp_path)
-    assert outcome.status == 0 and "FoldScore" in outcome.stderr.splitlines()[-1], outcome.stderr
 
 
 @needs("make")

@@ -64,3 +64,9 @@ def test_every_input_is_checked_before_any_is_predicted(predict, tmp_path, text,
     (tmp_path / "in.fa").write_text(">ok\nMKTAY\n" + text)
     assert refused(predict(tmp_path / "in.fa"), message)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("sequence", ["ATGGCTAGCAAAGGAGAAGAACTT", "augcuagcuagcuaggcuaa", "ACGTNNACGTTGCA"])
+def test_dna_and_rna_are_not_folded(predict, tmp_path, sequence):
+    (tmp_path / "in.fa").write_text(f">silk\nGAGAGAGAGAGAGAGA\n>gene\n{sequence}\n")
+    assert refused(predict(tmp_path / "in.fa"), "gene is DNA or RNA")

@@ -89,6 +89,7 @@ def test_sealed_code_reaches_nothing_that_trusted_code_does(
     )
     assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == [
         "checkpoints",
+        "code-copy",
         "metrics.jsonl",
         "predictions",
         "result.json",

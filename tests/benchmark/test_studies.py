@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from foldlab.base.folders import differences
+from foldlab.base.output.rules import differences
 from foldlab.base.settings import get_key
 from foldlab.benchmark.recipes import load_recipe, resolve
 from foldlab.benchmark.results import Run
@@ -107,7 +107,9 @@ def test_each_run_of_the_findings_changes_what_the_paper_changed(small_split, tm
 @pytest.mark.parametrize("name", TABLE_8)
 def test_each_of_the_paper_s_runs_starts(paper, name, monkeypatch):
     monkeypatch.setattr("foldlab.benchmark.fitting.scored_steps", lambda *_: (1,))
-    monkeypatch.setattr("foldlab.benchmark.run._finish", lambda job, _, fitted, *__, **___: fitted.model_dump())
+    monkeypatch.setattr(
+        "foldlab.benchmark.run._finish", lambda job, work, world, fitted, *__, **___: fitted.model_dump()
+    )
     run = replace(paper[name], overrides=(*paper[name].overrides, "train.samples=1", "data.crop_size=16"))
     assert foldlab(*run.arguments(), "--json").json["training_seconds"] > 0
 

@@ -142,5 +142,6 @@ def test_without_bubblewrap_only_trusted_code_is_submitted(submission, small_spl
         assert foldlab(*command, "--recipe", "helix", "--out", tmp_path / "helix").status == 0
         entry = "--submission", submission(), "--out", tmp_path / "run"
         assert refused(foldlab(*command, *entry), "apt-get install bubblewrap", "--trusted")
+        assert refused(foldlab("check", entry[1]), "apt-get install bubblewrap", "--trusted")
         result = foldlab(*command, *entry, "--trusted", "--json").json
     assert not result["sealed"] and result["hidden"]["chains"] == 3

@@ -155,7 +155,7 @@ def test_the_fingerprint_follows_the_content_alone(dataset, sample, tmp_path, mo
 def test_an_interrupted_build_continues(dataset, sample, tmp_path):
     with mock.patch.object(build, "write_ledger", side_effect=OSError("full")), pytest.raises(OSError, match="full"):
         build_dataset([sample], tmp_path)
-    (tmp_path / "parts" / "00001.json").unlink()
+    (tmp_path / "journal.txt").write_bytes((tmp_path / "journal.txt").read_bytes()[:-9])
     assert refused(foldlab("data", "info", tmp_path), "unfinished")
     assert refused(foldlab("data", "build", sample, "--out", tmp_path, "--max-length", 99), "gates.max_length")
     with mock.patch.object(parts, "write_shard", wraps=parts.write_shard) as written:
@@ -166,6 +166,7 @@ def test_an_interrupted_build_continues(dataset, sample, tmp_path):
 def test_finished_work_and_others_files_are_left_alone(awkward, tmp_path):
     command = "data", "build", awkward, "--out", tmp_path / "out"
     (tmp_path / "out" / "labels").mkdir(parents=True)
+    (tmp_path / "out" / "labels" / "00000.arrow").write_text("mine")
     assert refused(foldlab(*command, "--force"), "in the way")
     (tmp_path / "out" / "labels").rename(tmp_path / "out" / "mine")
     assert foldlab(*command).status == 0

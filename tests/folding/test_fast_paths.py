@@ -18,6 +18,15 @@ from helpers import needs
 MEDIUM = "model.profile=medium", "model.cycles=2", "model.recycling=fixed"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def two_threads():
+    """The kernels divide their work by the number of threads, which in CI is otherwise one."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def assert_same_with_gradients(fast, plain, *shapes, scale=1.0):
     generator = torch.Generator().manual_seed(0)
     inputs = [(scale * torch.randn(shape, generator=generator)).requires_grad_() for shape in shapes]
@@ -142,3 +151,31 @@ def test_a_step_reads_no_value_back_from_its_device(make_model, batch_of):
     assert all(weight.grad.is_meta for weight in model.parameters())
     with pytest.raises(RuntimeError, match="meta"):
         batch["aatype"].sum().item()
+
+
+def written_out_attention(projected, bias):
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        return attention.plain_attend(projected, bias)
+
+
+@pytest.mark.parametrize(
+    ("fast", "plain", "shapes"),
+    [
+        (gate.gated, lambda x, logits: x * logits.sigmoid(), [(3, 16), (3, 16)]),
+        (lambda x: gate.gated(x, x), F.silu, [(3, 16)]),
+        (lambda *given: norm.layer_norm(*given, 1e-5), lambda x, *own: F.layer_norm(x, [16], *own), [(5, 16), 16, 16]),
+        (cpu_attention.attend, written_out_attention, [(2, 3, 19, 3, 2, 8), (2, 2, 19, 19)]),
+        (lambda x: transpose.transposed(x).sin(), lambda x: x.mT.sin(), [(2, 9, 17)]),
+    ],
+)
+def test_second_derivatives(fast, plain, shapes):
+    def gradient_of(function):
+        def gradient(*inputs):
+            out = function(*inputs)
+            weights = torch.linspace(-1, 1, out.numel(), dtype=out.dtype).view(out.shape)
+            parts = torch.autograd.grad((out * weights).sum(), inputs, create_graph=True)
+            return torch.cat([part.flatten() + 0 * x.flatten() for part, x in zip(parts, inputs, strict=True)])
+
+        return gradient
+
+    assert_same_with_gradients(gradient_of(fast), gradient_of(plain), *shapes)

@@ -8,7 +8,7 @@ from foldlab.benchmark.run import RunOptions, train
 from foldlab.folding import af2
 from foldlab.training.devices import World
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+pytestmark = pytest.mark.gpu
 SETTINGS = "model.cycles=2", "model.recycling=fixed"
 
 

@@ -38,7 +38,7 @@ def write_case(row, folder, extension):
 
 def assert_official(scores, row):
     for name in OFFICIAL_METRICS:
-        assert scores[name] == pytest.approx(float(row[name]), abs=0.001 if name == "foldscore" else 0.002), name
+        assert scores[name] == pytest.approx(float(row[name]), abs=5e-5), name
 
 
 @each_case

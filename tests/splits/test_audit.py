@@ -1,4 +1,5 @@
 import json
+import os
 from unittest import mock
 
 import numpy as np
@@ -12,7 +13,7 @@ from foldlab.splits.audit.projection import whole_cluster_baseline
 from foldlab.splits.balance import compare_counts, divergences
 from foldlab.splits.pool import Pool
 from foldlab.splits.stored import Benchmark
-from helpers import foldlab, refused
+from helpers import foldlab, foldlab_process, refused
 
 # Training and validation chains in each bucket, from the official manifests' lock.
 OFFICIAL_COUNTS = {
@@ -174,24 +175,14 @@ def test_esm2_embeddings_are_means_over_residues_and_are_cached(dataset, tmp_pat
     assert computed.call_count == 1
 
 
-def test_the_page_has_every_section(sample_split, vectors, tmp_path, open_page):
+def test_the_page_has_every_section(small_split, vectors, tmp_path, open_page):
     np.savez(tmp_path / "<b>.npz", **np.load(vectors[1]))
-    options = (
-        "--private",
-        sample_split[1],
-        "--embeddings",
-        tmp_path / "<b>.npz",
-        "--redraws",
-        20,
-        "--out",
-        tmp_path / "audit.html",
-    )
-    assert foldlab("audit", sample_split[0], *options, "--json").json["umap"]["whole_clusters"].keys() == {
-        "train",
-        "val",
-        "hidden",
-    }
+    command = "audit", small_split[0], "--private", small_split[1], "--embeddings", tmp_path / "<b>.npz"
+    command += "--redraws", 20, "--out", tmp_path / "audit.html"
+    # UMAP takes over a minute to compile, and seconds to place these few points without that.
+    found = foldlab_process(*command, "--json", env=os.environ | {"NUMBA_DISABLE_JIT": "1"}).json
+    assert found["umap"]["whole_clusters"].keys() == {"train", "val", "hidden"}
     page = open_page(tmp_path / "audit.html")
     assert page.locator("h2").all_inner_texts() == ["Leakage", "Balance", "Coverage", "Randomization"]
     assert page.locator("#umap .plot").count() == 6 and "<b>.npz" in page.inner_text("body")
-    assert refused(foldlab("audit", sample_split[0], *options), "--force")
+    assert refused(foldlab(*command), "--force")

@@ -18,6 +18,7 @@ from foldlab.data.example import ChainInfo
 from foldlab.data.manifests import read_manifest
 from foldlab.splits import split as split_module
 from foldlab.splits.allocation import quotas
+from foldlab.splits.audit.all_pairs import all_hits
 from foldlab.splits.embedded import EmbeddedAligner
 from foldlab.splits.homology import is_homologous
 from foldlab.splits.mmseqs import MMseqs2
@@ -62,7 +63,7 @@ def test_families_cluster_and_strangers_do_not(searcher):
     assert (
         len({(id_.partition("_")[0], centre) for id_, centre in clusters.items()}) == len(set(clusters.values())) == 20
     )
-    hits = searcher().search(founders, [chain.sequence for chain in chains])
+    hits = EmbeddedAligner().search(founders, [chain.sequence for chain in chains])
     assert sorted(hits[is_homologous(hits)][["query", "target"]].tolist()) == [
         (index // 3, index) for index in range(60)
     ]
@@ -117,7 +118,7 @@ def test_the_sample_s_splits_share_no_entry_and_no_homologue(sample_split):
     assert [len(chains) for chains in splits] == [162, 23, 23]
     for first, second in combinations(splits, 2):
         assert not {chain.entry for chain in first} & {chain.entry for chain in second}
-        hits = EmbeddedAligner().search([chain.sequence for chain in first], [chain.sequence for chain in second])
+        hits = all_hits([chain.sequence for chain in first], [chain.sequence for chain in second])
         assert not is_homologous(hits).any()
 
 

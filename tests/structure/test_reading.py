@@ -7,7 +7,7 @@ import pytest
 from biotite.structure.io import pdbx
 
 from foldlab.base.errors import UserError
-from foldlab.structure.formats import is_structure_file
+from foldlab.structure.finding import is_structure_file
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import ATOM_NAMES, CA, CB
@@ -68,6 +68,7 @@ def test_an_entry_reads_alike_in_every_format(shared, names):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Attribute 'auth_.*fallback:UserWarning")  # 7CFN lacks two of those columns.
 @pytest.mark.parametrize("name", ["7CFN.cif", "3o5r.cif", "1GBT.cif", "1AS5.cif", "5ugo.cif"])
 def test_atoms_agree_with_biotite(shared, name):
     path = shared("ordinary-files") / name
@@ -103,7 +104,9 @@ def test_biotite_reads_what_is_written(chain, tmp_path):
     write_structure(
         Structure("a b", (Chain.from_atoms(chain.aatype, chain.positions, chain.mask, confidence),)), tmp_path / "x.cif"
     )
-    atoms = pdbx.get_structure(pdbx.CIFFile.read(tmp_path / "x.cif"), model=1, extra_fields=["b_factor"])
+    atoms = pdbx.get_structure(
+        pdbx.CIFFile.read(tmp_path / "x.cif"), model=1, use_author_fields=True, extra_fields=["b_factor"]
+    )
     np.testing.assert_allclose(atoms.coord, chain.positions[chain.mask], atol=1e-3)
     np.testing.assert_allclose(atoms.b_factor[atoms.atom_name == "CA"], confidence, atol=0.01)
 
@@ -184,7 +187,7 @@ def test_force_field_names_are_understood(lines, chain, tmp_path):
         (lambda lines: [*lines[:5], put(lines[5], 31, "     nan"), *lines[6:]], "line 6: .* finite"),
         (lambda lines: [*lines[:5], put(lines[5], 39, "********"), *lines[6:]], "line 6"),
         (lambda lines: [*lines[:5], lines[5][:40]], "line 6"),
-        (lambda lines: [*lines, "TER", *(moved(line, 50) for line in lines)], "appears twice"),
+        (lambda lines: [*lines, *(moved(line, 50) for line in lines)], "appears twice"),
         (lambda lines: [], "no atoms"),
     ],
 )

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from foldlab.structure.formats import is_structure_file
+from foldlab.structure.finding import is_structure_file
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import C, N, O

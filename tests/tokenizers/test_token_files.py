@@ -5,10 +5,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from foldlab.tokenizers import bulk, line_output, token_files
-from foldlab.tokenizers.evaluation import backbone_rmsd
+from foldlab.base.output import stamped
+from foldlab.tokenizers import line_output, token_files
+from foldlab.tokenizers.evaluation import backbone_rmsd, read_backbones
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
+from foldlab.tokenizers.top_hits import top_hit_accuracy
 from helpers import SHARED, contents, foldlab, refused
 
 
@@ -99,8 +101,10 @@ def test_a_data_set_gives_the_tokens_of_its_files(small_split, sample, tmp_path)
 )
 def test_a_bare_list_decodes(encoded, folder, tmp_path, save):
     (tmp_path / "bare.txt").write_text(save(lines(encoded)[1]["tokens"]))
-    outcome = tokens("decode", tmp_path / "bare.txt", "--out", tmp_path / "out", "--format", "pdb")
-    assert outcome.status == 0 and "read as 256 codes" in outcome.stderr
+    command = "decode", tmp_path / "bare.txt", "--out", tmp_path / "out", "--format", "pdb"
+    for half in ((), ("--codes", 256), ("--tokenizer", "steps")):
+        assert refused(tokens(*command, *half), "--tokenizer and --codes")
+    assert tokens(*command, "--codes", 256, "--tokenizer", "steps").status == 0
     decoded, truth = Sources.find([tmp_path / "out/bare.pdb", folder / "1a7w_A.pdb"]).backbones([])
     assert backbone_rmsd(decoded, truth) < 0.3
 
@@ -162,11 +166,11 @@ def test_interrupted_work_continues_and_finished_work_stays(folder, encoded, tmp
     assert refused(tokens(*command), "--force")
     assert refused(tokens("convert", tmp_path / "x.jsonl", "--out", tmp_path / "x.jsonl", "--force"), "also the input")
 
-    command, write = ("decode", encoded, "--out", tmp_path / "out"), bulk.write_structure
+    command, write = ("decode", encoded, "--out", tmp_path / "out"), stamped.write_bytes
     with mock.patch.object(
-        bulk,
-        "write_structure",
-        side_effect=lambda one, path: write(one, path) if "1a" in path.name else path.read_text(),
+        stamped,
+        "write_bytes",
+        side_effect=lambda path, text: write(path, text) if "1a" in path.name else path.read_text(),
     ):
         assert tokens(*command).status == 2
     assert tokens(*command).status == 0 and len(contents(tmp_path / "out")) == 12
@@ -175,10 +179,10 @@ def test_interrupted_work_continues_and_finished_work_stays(folder, encoded, tmp
 
 def test_names_become_safe_and_distinct_files(encoded, tmp_path):
     (tmp_path / "x.jsonl").write_text(
-        "".join(json.dumps(lines(encoded)[1] | {"name": name}) + "\n" for name in ("../a", "b", "B"))
+        "".join(json.dumps(lines(encoded)[1] | {"name": name}) + "\n" for name in ("../a", "b", "B", "b~2"))
     )
     assert tokens("decode", tmp_path / "x.jsonl", "--out", tmp_path / "out").status == 0
-    assert sorted(contents(tmp_path / "out")) == ["B~2.cif", "_a.cif", "b.cif"]
+    assert sorted(contents(tmp_path / "out")) == ["B~2.cif", "a.cif", "b.cif", "b~2~2.cif"]
 
 
 def test_convert_is_nearly_as_good_as_encoding_anew(folder, tmp_path):
@@ -188,7 +192,7 @@ def test_convert_is_nearly_as_good_as_encoding_anew(folder, tmp_path):
     steps = load_tokenizer("steps")
     converted, originals = (list(Sources.find([path]).backbones([])) for path in (tmp_path / "out", folder))
     anew = np.mean([backbone_rmsd(steps.decode(steps.encode(truth, 256)), truth) for truth in originals])
-    assert anew < np.mean([*map(backbone_rmsd, converted, originals)]) < 1.2 * anew
+    assert anew < np.mean([*map(backbone_rmsd, converted, originals, strict=True)]) < 1.2 * anew
     assert refused(tokens("convert", tmp_path / "coarse.jsonl", "--codes", 512, "--out", tmp_path / "x.jsonl"), "finer")
 
 
@@ -199,8 +203,14 @@ def test_search_finds_itself_and_then_its_relative(folder, encoded):
 
 @pytest.mark.skipif(not (SHARED / "backbones").exists(), reason="../shared/data is not there")
 def test_search_beats_sequence_on_the_half_that_it_was_not_tuned_on():
-    options = "--codes", 256, "--labels", SHARED / "backbones/search-labels.tsv", "--json"
-    assert tokens("evaluate", SHARED / "backbones/search.jsonl.xz", *options).json["top_hit"]["other_half"] > 0.667
+    backbones, labels = read_backbones(SHARED / "backbones/search.jsonl.xz", []), SHARED / "backbones/search-labels.tsv"
+    assert top_hit_accuracy(load_tokenizer(), backbones, labels, 256)["other_half"] > 0.667
+
+
+def test_evaluate_shows_top_hits_among_the_user_s_structures_alone(folder, tmp_path):
+    (tmp_path / "labels.tsv").write_text("".join(f"{path.stem}\tall\n" for path in folder.iterdir()))
+    shown = tokens("evaluate", folder, "--codes", 32, "--labels", tmp_path / "labels.tsv").stdout
+    assert shown.splitlines()[-1].split()[0] == "1.000" and "Foldseek" not in shown
 
 
 def test_without_search_tokens_are_stabler_and_far_less_accurate(folder):
@@ -231,3 +241,20 @@ def test_a_structure_line_with_other_signs_than_letters_is_refused(tmp_path):
     coords = {atom: [[index, 0, 0]] for index, atom in enumerate(("N", "CA", "C", "O"))}
     (tmp_path / "a.jsonl").write_text(json.dumps({"name": "a", "seq": "\uff2d", "coords": coords}))
     assert refused(foldlab("tokens", "encode", tmp_path / "a.jsonl", "--out", tmp_path / "b.jsonl"), "seq holds")
+
+
+def test_names_survive_the_way_to_a_score(sample, tmp_path):
+    names = ["my model (1).pdb", "[b] é.pdb", "run 1/x.pdb", "run 2/x.pdb"]
+    for name, source in zip(names, sorted(sample.glob("*.pdb")), strict=False):
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, tmp_path / "in" / name)
+    assert tokens("encode", tmp_path / "in", "--out", tmp_path / "x.jsonl").status == 0
+    assert tokens("decode", tmp_path / "x.jsonl", "--out", tmp_path / "out").status == 0
+    rows = foldlab("score", tmp_path / "out", tmp_path / "in", "--json").json["chains"]
+    assert len(rows) == 4 and min(row["tm_score"] for row in rows) > 0.9
+
+    shutil.copy(tmp_path / "out/run 1/x.cif", tmp_path / "in/run 1")
+    given = [tmp_path / "in" / name for name in ("run 1/x.pdb", "run 2/x.pdb", "run 1/x.cif")]
+    for count, expected in ((2, ["run 1/x", "run 2/x"]), (3, ["run 1/x.pdb", "run 2/x.pdb", "run 1/x.cif"])):
+        assert tokens("encode", *given[:count], "--out", tmp_path / "x.jsonl", "--force").status == 0
+        assert [record["name"] for record in lines(tmp_path / "x.jsonl")] == expected

@@ -146,7 +146,8 @@ def test_however_it_is_stopped_a_run_ends_bit_for_bit_the_same(command, unbroken
 
     process = start_until(command, tmp_path, 7)
     process.terminate()
-    assert "everything saved" in process.communicate()[1] and process.returncode == 128 + signal.SIGTERM
+    assert "everything saved" in process.communicate()[1].splitlines()[-1], "nothing speaks after foldlab"
+    assert process.returncode == 128 + signal.SIGTERM
     step = load_state(tmp_path)["position"]["step"]
     assert step == len(logged(tmp_path))
 

@@ -44,3 +44,25 @@ class Stopped(BaseException):
     def __init__(self, signal: int, step: int) -> None:
         super().__init__(f"Stopped at step {step}, with everything saved. Run the same command to continue.")
         self.signal = signal
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Also where it lies behind another error. PyTorch raises a `RuntimeError` for it."""
+    if error is None:
+        return False
+    by_torch = isinstance(error, RuntimeError) and re.search(
+        "can't allocate memory|out of memory|bad_alloc", str(error)
+    )
+    return isinstance(error, MemoryError) or bool(by_torch) or is_out_of_memory(error.__cause__)
+
+
+def explain(error: Exception) -> str | None:
+    """The message for a failure that the user can cure. Any other is a fault of foldlab's."""
+    if is_out_of_memory(error):
+        return (
+            "There is not enough memory. Close other programs, or use shorter chains, fewer rows or a smaller "
+            "data.batch_size. The same command continues where this one stopped."
+        )
+    if isinstance(error, OSError):
+        return f"{error}. Once that is put right, the same command continues."
+    return str(error) if isinstance(error, UserError) else None

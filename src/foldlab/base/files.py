@@ -7,7 +7,9 @@ import lzma
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from compression.zstd import ZstdError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,27 +17,64 @@ from typing import Any, BinaryIO
 import webencodings
 from xopen import xopen
 
+from foldlab.base import archives
 from foldlab.base.errors import UserError
 
 StrPath = str | os.PathLike[str]
+StrPaths = StrPath | Iterable[StrPath]
 MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_LINES = 1 << 30, 1 << 28, 20_000_000
-MAX_NAME_BYTES = 200
+MAX_NAME_BYTES, MAX_DEPTH = 200, 16
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_NOT_IN_A_NAME = re.compile(r'[\0-\x1f<>:"\\|?*]' if os.name == "nt" else r"[\0-\x1f]")
 READ_CHUNK_BYTES = 1 << 22
 
 
+def as_list(given: str | Iterable[str]) -> list[str]:
+    """A lone string is one item, and not its characters."""
+    return [given] if isinstance(given, str) else list(given)
+
+
+def as_paths(given: StrPaths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [*map(Path, given)]
+
+
+def as_text(name: StrPath) -> str:
+    """A file's name, with an escape such as `\\xe9` for each byte that is not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def split_name(path: Path) -> tuple[str, str]:
-    """The stem and lower-case extension, less any `.gz`: `1ABC.PDB.gz` gives `1ABC` and `.pdb`."""
-    plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
-    return plain.stem, plain.suffix.lower()
+    """The stem and lower-case extension, less any compression's: `1ABC.PDB.gz` gives `1ABC` and `.pdb`."""
+    plain = Path(path.stem if path.suffix.lower() in COMPRESSIONS else path.name)
+    return as_text(plain.stem), plain.suffix.lower()
 
 
 def safe_name(text: str) -> str:
     """Users' text as one harmless file name, perhaps empty."""
-    return re.sub(r"[^\w.=+-]", "_", text).lstrip(".-").encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    return _shortened(re.sub(r"[^\w.=+-]", "_", text).lstrip(".-"))
+
+
+def distinct_paths(names: Iterable[str]) -> list[str]:
+    """Relative paths that keep the names as far as they can. One that repeats, in any case, gets `~2` and so on."""
+    repeats: Counter[str] = Counter()
+    paths = []
+    for name in names:
+        parts = (_shortened(_NOT_IN_A_NAME.sub("_", part).lstrip(".")) for part in name.split("/")[-MAX_DEPTH:])
+        path = first = "/".join(filter(None, parts)) or "structure"
+        while repeats[path.casefold()]:
+            repeats[first.casefold()] += 1
+            path = f"{first}~{repeats[first.casefold()]}"
+        repeats[path.casefold()] = 1
+        paths.append(path)
+    return paths
+
+
+def _shortened(name: str) -> str:
+    return name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def require_existing(*paths: Path) -> None:
-    if absent := [path for path in paths if not path.exists()]:
+    if absent := [path for path in paths if not (path.exists() or archives.holder(path))]:
         raise UserError(f"{absent[0]} does not exist.")
 
 
@@ -46,16 +85,17 @@ def files_below(folder: Path) -> list[Path]:
 
 def files_signature(paths: Iterable[Path]) -> str:
     """Changes when any of the files does, so that continued work never mixes old and new input."""
-    states = [(str(path.resolve()), path.stat()) for path in paths if path.exists()]
+    stored = ((path, archives.holder(path) or path) for path in paths)
+    states = [(str(path.resolve()), file.stat()) for path, file in stored if file.exists()]
     return hashlib.sha256(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in states]).encode()).hexdigest()
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
-        with xopen(path, "rb", threads=0) as stream:
+        with xopen(archives.member(path) or path, "rb", threads=0) as stream:
             yield stream
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, ZstdError) as error:
         raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
@@ -70,13 +110,24 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return b"".join(chunks)
 
 
+def read_start(path: Path, size: int) -> bytes:
+    with _reading(path) as stream:
+        return stream.read(size)
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """The text of a file, with plain line ends and spaces, and without the NULs that ColabFold and others leave."""
-    text: str = webencodings.decode(read_bytes(path, limit), "utf-8")[0]
+    """The text of a file, with plain line ends and spaces, and without the lone NULs that ColabFold leaves."""
+    text = _decoded(path, limit)
+    if "\0" in text and "\0" * 4 in text:
+        raise UserError(f"{path} has a stretch of zero bytes, so it is damaged or is not text. Restore it.")
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     if len(text) > MAX_LINES and text.count("\n") > MAX_LINES:
         raise UserError(f"{path} has more than {MAX_LINES:,} lines, the limit for one file.")
     return text.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "")
+
+
+def _decoded(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return str(webencodings.decode(read_bytes(path, limit), "utf-8")[0])
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -87,7 +138,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             if len(line) == MAX_LINE_LENGTH:
                 raise UserError(f"{path}, line {number} is longer than {MAX_LINE_LENGTH >> 20} MiB, the limit.")
             if "\0" in line:
-                raise UserError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+                raise UserError(f"{path} is damaged, or is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
             if stripped := line.strip():
                 yield number, stripped
 
@@ -112,7 +163,7 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def to_json(document: Any) -> str:
@@ -132,4 +183,4 @@ def parse_json(text: str, source: object) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return parse_json(read_text(path), path)
+    return parse_json(_decoded(path).replace("\N{NO-BREAK SPACE}", " "), path)

@@ -20,6 +20,8 @@ from typing import Any, Self
 
 import cloudpickle
 
+from foldlab.base.memory import tune_process
+
 _PATIENCE_SECONDS = 0.3
 """Of work in this process, before another is worth starting."""
 log = logging.getLogger("foldlab")
@@ -102,6 +104,8 @@ def _serve() -> None:
     requests, messages = SimpleQueue[bytes](), SimpleQueue[logging.LogRecord]()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    tune_process()
+    log.setLevel(logging.INFO)
     log.addHandler(QueueHandler(messages))
     Thread(target=listen, daemon=True).start()
     # The example item only makes it import what items need.

@@ -1,6 +1,5 @@
 """`foldlab check`: a rehearsal of `submit`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath
-from foldlab.base.progress import log
+from foldlab.base.files import StrPath, StrPaths, as_paths
 from foldlab.benchmark.inspection import require_clean_folder
 from foldlab.benchmark.recipes import load_recipe, resolve
 from foldlab.benchmark.sandbox import Sandbox
@@ -26,19 +24,17 @@ _CHECK_STEPS = 2
 
 
 def check_submission(
-    folder: StrPath, track: str | Path = DEFAULT_TRACK, trusted: bool = False, expose: Sequence[StrPath] = ()
+    folder: StrPath, track: str | Path = DEFAULT_TRACK, trusted: bool = False, expose: StrPaths = ()
 ) -> dict[str, Any]:
     """Rehearse `submit` on a few made-up chains: train two steps, save, reload, predict and score.
 
-    The code runs sealed if bubblewrap is installed. The first fault is raised as a `UserError`.
+    The code runs sealed unless it is `trusted`. The first fault is raised as a `UserError`.
     """
 
     rules = load_track(track)
     recipe = resolve(load_recipe(Path(folder)), rules, [f"train.max_steps={_CHECK_STEPS}"])[0]
     require_clean_folder(recipe)
-    sandbox = Sandbox.around(recipe, [*map(Path, expose)], ()) if Sandbox.is_installed() and not trusted else None
-    if not (sandbox or trusted):
-        log.warning("bubblewrap is not installed, so the submission's code runs unsealed.")
+    sandbox = None if trusted else Sandbox.around(recipe, as_paths(expose), ())
     with TemporaryDirectory(prefix="foldlab-") as temporary:
         run, submission = Path(temporary), SealedSubmission(recipe, sandbox, "cpu")
         chains = _made_up_chains(run / "data")

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import to_json
-from foldlab.base.folders import differences
+from foldlab.base.output.rules import differences
 from foldlab.benchmark.results import Run
 from foldlab.scoring.statistics import learning_curve_auc, paired_interval
 

@@ -1,14 +1,13 @@
 """`foldlab leaderboard`: the runs of one track, ranked."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPaths
 from foldlab.benchmark.results import Run, find_runs, label_runs, require_same
 
 
-def rank_runs(paths: Sequence[StrPath], track: str | None = None) -> dict[str, Any]:
+def rank_runs(paths: StrPaths, track: str | None = None) -> dict[str, Any]:
     """By the track's measure, then the final FoldScore, then the earlier finish.
 
     The ranking is on the hidden split, or on public validation if no run has hidden scores.

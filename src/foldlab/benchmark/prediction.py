@@ -1,27 +1,27 @@
 """`foldlab predict`: sequences or alignments to structure files, with the shipped model or a trained run."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foldlab.base.errors import AlreadyFinished, UserError, plural
-from foldlab.base.files import StrPath, files_below, read_json, safe_name, split_name, write_json
+from foldlab.base.code import files_hash, package_hash
+from foldlab.base.errors import UserError, plural
+from foldlab.base.files import StrPath, StrPaths, as_paths, files_below, safe_name, split_name
+from foldlab.base.output.stamped import StampedFiles, claim_stamped, make_key
 from foldlab.base.progress import log
 from foldlab.benchmark.predictor import Prediction, Predictor
 from foldlab.benchmark.results import Run
-from foldlab.data.alignments import Alignment, is_alignment_file, read_queries
+from foldlab.data.alignments import Alignment, is_alignment_file, is_nucleic_acid, read_queries
 from foldlab.data.example import alignment_features, content_hash
 from foldlab.folding import shipped
-from foldlab.structure.record import Chain, Structure
-from foldlab.structure.writing import structure_extension, write_structure
-from foldlab.training.devices import World, pick_device
+from foldlab.structure.record import MADE_BY_FOLDLAB, Chain, Structure
+from foldlab.structure.writing import structure_bytes, structure_extension
+from foldlab.training.devices import using_device
 
 MAX_RESIDUES = 2048
-_MADE_FROM = ".predictions.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class _Job:
 
 
 def predict_files(
-    inputs: Sequence[StrPath],
+    inputs: StrPaths,
     out: StrPath,
     model: StrPath | None = None,
     format: str = "cif",
@@ -42,21 +42,24 @@ def predict_files(
 ) -> dict[str, Any]:
     """Write `out/<name>.<format>` for each FASTA record and each alignment file, with pLDDT as the B factor.
 
-    `model` is a finished run, and by default the shipped model. Every input is checked first. A file that this
-    model already made from the same input is kept.
+    `model` is a finished run, and by default the shipped model. Every input is checked first. A file that the
+    same input, recipe, weights and code already made is kept.
     """
     out, run, format = Path(out), Run(model) if model else None, structure_extension(format)
-    world = World(pick_device(device))
-    predictor = Predictor.of_run(run, world, trusted) if run else Predictor.shipped(world)
-    jobs = _plan_jobs([Path(path) for path in inputs], out, format, predictor.recipe.runner.data.msa_depth)
-    weights = run.final_weights if run else shipped.WEIGHTS
-    pending = _claim_files(jobs, out, hashlib.sha256(weights.read_bytes()).hexdigest(), force)
-    log.info(f"Predicting {plural(len(pending), 'chain')} with {predictor.recipe.name} on {world.describe()}.")
-    if not run:
-        log.warning(shipped.CAUTION)
-    by_name = {job.path.stem: job.alignment for job in pending}
-    predictions = predictor.predict_each(list(by_name), lambda name: alignment_features(by_name[name]))
-    confidence = {job.path: _write(job, prediction) for job, prediction in zip(pending, predictions, strict=True)}
+    with using_device(device) as world:
+        predictor = Predictor.of_run(run, world, trusted) if run else Predictor.shipped(world)
+        recipe = predictor.recipe
+        jobs = _plan_jobs(as_paths(inputs), out, format, recipe.runner.data.msa_depth)
+        weights = files_hash([run.final_weights if run else shipped.WEIGHTS])
+        model_key = make_key(weights, recipe.config, recipe.code_hash(), package_hash())
+        keys = {job.path.name: make_key(model_key, content_hash(alignment_features(job.alignment))) for job in jobs}
+        with claim_stamped(out, keys, force, reuse=True) as files:
+            pending = {job.path.stem: job for job in jobs if not files.is_made(job.path.name)}
+            log.info(f"Predicting {plural(len(pending), 'chain')} with {recipe.name} on {world.describe()}.")
+            if not run:
+                log.warning(shipped.CAUTION)
+            found = predictor.predict_each(list(pending), lambda name: alignment_features(pending[name].alignment))
+            confidence = {job.path: _write(files, job, one) for job, one in zip(pending.values(), found, strict=True)}
     rows = [
         {
             "name": job.path.stem,
@@ -75,10 +78,10 @@ def predict_files(
     }
 
 
-def _write(job: _Job, prediction: Prediction) -> float | None:
+def _write(files: StampedFiles, job: _Job, prediction: Prediction) -> float | None:
     """Returns the mean confidence."""
     chain = Chain.from_atoms(job.alignment.msa[0], prediction.atoms, b_factors=prediction.plddt)
-    write_structure(Structure(job.path.stem, (chain,)), job.path)
+    files.write(job.path.name, structure_bytes(Structure(job.path.stem, (chain,), predicted=MADE_BY_FOLDLAB), job.path))
     return None if prediction.plddt is None else float(np.mean(prediction.plddt))
 
 
@@ -90,7 +93,12 @@ def _plan_jobs(inputs: list[Path], out: Path, format: str, depth: int) -> list[_
                 raise UserError(
                     f"{source}: {name} has {length:,} residues, and the limit is {MAX_RESIDUES:,}. Split it up."
                 )
-            stem = safe_name(name) or split_name(source)[0]
+            if is_nucleic_acid(alignment.query):
+                raise UserError(
+                    f"{source}: {name} is DNA or RNA by its letters. foldlab folds proteins, so translate it."
+                )
+            # A file's own name stays as it is, so that `score` finds the reference of that name.
+            stem = name if name == split_name(source)[0] else safe_name(name) or split_name(source)[0]
             job = _Job(
                 source,
                 Alignment(alignment.msa[:depth].copy(), alignment.deletions[:depth].copy()),
@@ -115,18 +123,3 @@ def _input_files(inputs: list[Path]) -> Iterator[Path]:
         if others := sorted(set(files).difference(usable)):
             log.warning(f"Files that are not FASTA or alignments are left out: {len(others)}, such as {others[0]}.")
         yield from usable
-
-
-def _claim_files(jobs: list[_Job], out: Path, weights_hash: str, force: bool) -> list[_Job]:
-    """Note what each file is made from, and return the jobs still to do."""
-    made_from = read_json(out / _MADE_FROM) if (out / _MADE_FROM).exists() else {}
-    wanted = {job.path.name: f"{weights_hash} {content_hash(alignment_features(job.alignment))}" for job in jobs}
-    for job in jobs:
-        if force:
-            job.path.unlink(missing_ok=True)
-        elif job.path.exists() and made_from.get(job.path.name) != wanted[job.path.name]:
-            raise AlreadyFinished(
-                f"{job.path} exists, from another model or input. Choose another folder, or pass --force."
-            )
-    write_json(out / _MADE_FROM, made_from | wanted)
-    return [job for job in jobs if not job.path.exists()]

@@ -12,11 +12,11 @@ from torch import nn
 
 from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
-from foldlab.base.progress import progress
+from foldlab.base.progress import log, progress
 from foldlab.base.workers import map_threads
 from foldlab.benchmark.batches import prediction_batch
-from foldlab.benchmark.recipes import Recipe, load_recipe, resolve
-from foldlab.benchmark.results import RUN, Run
+from foldlab.benchmark.recipes import CODE_COPY, Recipe, load_recipe, resolve
+from foldlab.benchmark.results import Run
 from foldlab.benchmark.submission import Hooks
 from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
 from foldlab.folding import shipped
@@ -45,24 +45,23 @@ class Predictor:
     def build(cls, recipe: Recipe, world: World) -> Self:
         """With the initial weights of the recipe's seed."""
         hooks = Hooks.load(recipe)
-        seed_globals(recipe.runner.seed)
+        seed_globals(recipe.runner.seed, world.device)
         return cls(recipe, hooks, hooks.build_model(recipe.config).to(world.device), world)
 
     @classmethod
     def of_run(cls, run: Run, world: World, trusted: bool = False) -> Self:
         """With a finished run's last weights, and the code that trained them."""
-        result = run.result
-        recipe = Recipe(
-            result["name"], (run.folder.resolve() / (result["submission"] or RUN.summary)).resolve(), result["recipe"]
-        )
-        if result["sealed"] and not trusted:
+        recipe, copy = run.recipe, run.folder / CODE_COPY
+        if run.result["sealed"] and not trusted:
             raise UserError(
                 f"{run.folder} ran sealed, and its code would now run unsealed. Pass --trusted if you trust it."
             )
-        if recipe.code_hash() != result["code_sha256"]:
-            raise UserError(
-                f"The code in {recipe.folder} is not what trained {run.folder}. Restore it, or train again."
-            )
+        if run.has_other_code and recipe.is_built_in:
+            # Refusing would close every stored run at each release.
+            log.warning(f"The built-in model has changed since it trained {run.folder}. {copy} has it as it was.")
+        elif run.has_other_code:
+            cure = f"Restore it from {copy}" if copy.exists() else "Restore it"
+            raise UserError(f"The code in {recipe.folder} is not what trained {run.folder}. {cure}, or train again.")
         predictor = cls.build(recipe, world)
         load_weights(predictor.model, run.final_weights)
         return predictor
@@ -103,7 +102,7 @@ class Predictor:
         """One chain at a time, from the same random state, so that no chain's prediction depends on another."""
         runner = self.recipe.runner
         self.model.eval()
-        seed_globals(runner.seed)
+        seed_globals(runner.seed, self.world.device)
         batch = self.world.place(prediction_batch([name], [features], runner.data.msa_depth))
         answer = self.hooks.run_batch(self.model, batch, self.recipe.config, training=False)
         atoms, plddt = answer["pred_atom14"][0].float().cpu().numpy(), answer.get("plddt")

@@ -1,26 +1,26 @@
 """Recipes: a config in the official layout, resolved against a track and the user's overrides."""
 
 import copy
-import hashlib
 import importlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-import foldlab.folding
+from foldlab.base.code import PACKAGE, files_hash, imported_files
 from foldlab.base.errors import UserError
 from foldlab.base.progress import log
 from foldlab.base.settings import Config, Settings, find_yaml, get_key, override, read_yaml, set_key
 from foldlab.benchmark.tracks import Track
 
-CONFIG_FILE = "config.yaml"
+CONFIG_FILE, CODE_COPY = "config.yaml", "code-copy"
 TRACK_VALIDATIONS = 10
 BUILT_IN_MODULES = ("foldlab.folding.af2", "foldlab.folding.floors", "foldlab.folding.quick.hooks")
-_BUILT_IN = Path(foldlab.folding.__file__).with_name("recipes")
+_BUILT_IN = PACKAGE / "folding/recipes"
 
 
 class _Section(Settings):
@@ -83,16 +83,30 @@ class Recipe:
     def runner(self) -> RunnerSettings:
         return RunnerSettings.parse(self.config, self.file)
 
-    def code_hash(self) -> str | None:
-        """Of the Python files beside the config."""
+    def code_files(self) -> dict[str, Path]:
+        """By their names in a run's copy: the Python files beside the config, or a built-in model's own."""
         if self.is_built_in:
-            return None
-        files = sorted(
-            path
-            for path in self.folder.rglob("*.py")
-            if not any(p.startswith(".") for p in path.relative_to(self.folder).parts)
-        )
-        return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)).hexdigest()
+            return {
+                path.relative_to(PACKAGE.parent).as_posix(): path
+                for path in _model_files(self.config["submission"]["module"])
+            }
+        names = (path.relative_to(self.folder) for path in self.folder.rglob("*.py"))
+        return {
+            name.as_posix(): self.folder / name
+            for name in names
+            if not any(part.startswith(".") or part == CODE_COPY for part in name.parts)
+        }
+
+    def code_hash(self) -> str:
+        return files_hash(self.code_files().values())
+
+
+@cache
+def _model_files(module: str) -> set[Path]:
+    """With how it is fed and trained."""
+    within = "folding", "geometry", "training", "structure.residues", "scoring.contacts", "base.vectors"
+    roots = module.removeprefix("foldlab."), "training.loop", "benchmark.batches"
+    return imported_files(roots, within) | {PACKAGE / "geometry/rigid_groups.tsv"}
 
 
 def load_recipe(name_or_path: str | Path) -> Recipe:

@@ -10,19 +10,23 @@ import numpy as np
 
 from foldlab.base.arrays import read_npz, to_npz
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_json, read_text, write_bytes
+from foldlab.base.files import StrPath, StrPaths, as_paths, read_json, write_bytes
 from foldlab.base.folders import FolderFormat
 from foldlab.base.progress import log
+from foldlab.benchmark.recipes import CODE_COPY, Recipe
 from foldlab.data.example import chain_stem
 from foldlab.scoring.foldscore import METRICS, Scores
 from foldlab.scoring.statistics import bootstrap_interval, learning_curve_auc
 from foldlab.splits.stored import Benchmark
 
-PREDICTIONS, SEALED = "predictions", "sealed"
+PREDICTIONS, SEALED = "predictions", ".sealed"
 FLOORS = ("extended", "helix")
-RUN = FolderFormat(
-    "run", 1, "result.json", ("state.pt", "checkpoints", "metrics.jsonl", "tensorboard", "scores", PREDICTIONS, SEALED)
+_ENTRIES = (
+    *("state.pt", "checkpoints/step-#.safetensors", "metrics.jsonl", "tensorboard/events.out.tfevents.*"),
+    *("scores/step-#.json", f"{PREDICTIONS}/chain_*.npz", f"{SEALED}/**"),
+    *(f"{CODE_COPY}/**/*.{extension}" for extension in ("py", "tsv", "yaml", "yml")),
 )
+RUN = FolderFormat("run", 1, "result.json", _ENTRIES)
 
 ChainScores = dict[str, Scores]
 """Every metric for each chain id."""
@@ -97,6 +101,16 @@ class Run:
         return benchmark
 
     @property
+    def recipe(self) -> Recipe:
+        file = (self.folder.resolve() / (self.result["submission"] or RUN.summary)).resolve()
+        return Recipe(self.result["name"], file, self.result["recipe"])
+
+    @property
+    def has_other_code(self) -> bool:
+        """Its model's code has changed since. Version 0.1 did not note a built-in model's, so there it is unknown."""
+        return self.result["code_sha256"] not in (None, self.recipe.code_hash())
+
+    @property
     def final_weights(self) -> Path:
         return self.folder / self.result["weights"]
 
@@ -115,13 +129,23 @@ class Run:
 def logged_steps(run: Path) -> list[dict[str, float]]:
     """Whole lines only, as the run may be writing."""
     path = run / "metrics.jsonl"
-    return [json.loads(line) for line in read_text(path).split("\n")[:-1]] if path.exists() else []
+    steps = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        try:
+            step = json.loads(line.decode())
+            is_sound = all(isinstance(step[key], int | float) for key in ("step", "samples", "seconds"))
+        except ValueError, LookupError, TypeError:
+            is_sound = False
+        if not is_sound:
+            raise UserError(f"{path} is damaged at line {number}. Restore it, or delete it and do without the losses.")
+        steps.append(step)
+    return steps
 
 
-def find_runs(paths: Sequence[StrPath]) -> list[Run]:
+def find_runs(paths: StrPaths) -> list[Run]:
     """The runs at or below the paths, in the order given, and oldest first within a folder."""
     runs: dict[Path, Run] = {}
-    for path in (Path(path).resolve() for path in paths):
+    for path in (path.resolve() for path in as_paths(paths)):
         folder = path.parent if path.is_file() else path
         started = RUN.started_below(folder)
         finished = [Run(found) for found in started if RUN.is_finished(found) or found == folder]

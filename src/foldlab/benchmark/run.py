@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -13,15 +13,17 @@ from typing import Any
 import numpy as np
 
 from foldlab import __version__
+from foldlab.base.code import package_hash
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_json, to_json, write_json
+from foldlab.base.files import StrPath, StrPaths, as_list, as_paths, read_json, to_json, write_bytes, write_json
 from foldlab.base.launching import world_size
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.benchmark.evaluation import evaluate, floor_scores
 from foldlab.benchmark.fitting import Fitted, fit, scored_steps
 from foldlab.benchmark.inspection import require_clean_folder
 from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import Recipe, load_recipe, resolve
+from foldlab.benchmark.recipes import CODE_COPY, Recipe, load_recipe, resolve
 from foldlab.benchmark.results import PREDICTIONS, RUN, ChainScores, scores_path, summarise
 from foldlab.benchmark.sandbox import Sandbox
 from foldlab.benchmark.sealed import SealedSubmission
@@ -30,7 +32,8 @@ from foldlab.data.store import Dataset
 from foldlab.scoring.foldscore import METRICS, SCORER_VERSION
 from foldlab.splits.stored import RUNS, Benchmark, PrivateFolder
 from foldlab.training.checkpoints import load_weights, weights_path
-from foldlab.training.devices import World, join_world, pick_device
+from foldlab.training.devices import World, join_world, pick_device, using_device
+from foldlab.training.metrics import require_tensorboard
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class RunOptions:
 
     def all_overrides(self) -> list[str]:
         named = {"train.samples": self.samples, "seed": self.seed}
-        return [*self.overrides, *(f"{key}={value}" for key, value in named.items() if value is not None)]
+        return [*as_list(self.overrides), *(f"{key}={value}" for key, value in named.items() if value is not None)]
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Sealing:
 
     trusted: bool = False
     """Without bubblewrap, and so with access to everything that the user has."""
-    expose: Sequence[StrPath] = ()
+    expose: StrPaths = ()
     """More files or folders that the code may read."""
     processes: int = 1
     """For training on several devices."""
@@ -106,6 +109,8 @@ class _Job:
         benchmark.data("train")
         if hidden and len(hidden.data("hidden")) == 0:
             raise UserError(f"{private} has no hidden chains. Use `foldlab train`, or split again with --hidden.")
+        if options.tensorboard:
+            require_tensorboard()
         track = load_track(options.track)
         resolved, off_track = resolve(load_recipe(recipe), track, options.all_overrides())
         identity = {
@@ -118,16 +123,15 @@ class _Job:
         return cls(benchmark, hidden, resolved, track, off_track, Path(out), options, identity)
 
     @contextmanager
-    def claim(self, world: World, sealed: bool = False) -> Iterator[None]:
-        with (
-            RUN.claim(self.out, self.identity | {"sealed": sealed}, self.options.force)
-            if world.is_main
-            else nullcontext()
-        ):
-            world.gather(None)
+    def claim(self, world: World, sealed: bool = False) -> Iterator[Path]:
+        """Gives the folder to write in, which holds a copy of the code."""
+        with world.shared(claim_folder(RUN, self.out, self.identity | {"sealed": sealed}, self.options.force)) as work:
             if self.off_track:
                 log.info(f"Off the track {self.track.name}, so never ranked: {'; '.join(self.off_track)}.")
-            yield
+            config = {} if self.recipe.is_built_in else {self.recipe.file.name: self.recipe.file}
+            for name, file in (self.recipe.code_files() | config).items() if world.is_main else ():
+                write_bytes(work / CODE_COPY / name, file.read_bytes())
+            yield work
 
     def samples_before(self, step: int) -> int:
         return int(min(step * self.track.batch_size, self.recipe.config["train"]["samples"]))
@@ -139,20 +143,18 @@ def _run_here(job: _Job) -> dict[str, Any]:
         predictor = Predictor.build(job.recipe, world)
 
         def validate(step: int) -> dict[str, float]:
-            keep_in = job.out / PREDICTIONS if step == last_step else None
-            return _validate(
-                job, world, step, partial(evaluate, predictor, validation, keep_in, weights_path(job.out, step).name)
-            )
+            keep_in = work / PREDICTIONS if step == last_step else None
+            score = partial(evaluate, predictor, validation, keep_in, weights_path(work, step).name)
+            return _validate(job, work, world, step, score)
 
         def score_hidden(weights: Path, hidden: Dataset) -> ChainScores:
             load_weights(predictor.model, weights)
             return evaluate(predictor, hidden)
 
-        with job.claim(world):
-            fitted = fit(
-                predictor, job.track.batch_size, job.benchmark.data("train"), job.out, validate, job.options.tensorboard
-            )
-            return _finish(job, world, fitted, score_hidden, sealed=False)
+        with job.claim(world) as work:
+            data = job.benchmark.data("train")
+            fitted = fit(predictor, job.track.batch_size, data, work, validate, job.options.tensorboard)
+            return _finish(job, work, world, fitted, score_hidden, sealed=False)
 
 
 def _run_apart(job: _Job, sealing: Sealing) -> dict[str, Any]:
@@ -161,23 +163,23 @@ def _run_apart(job: _Job, sealing: Sealing) -> dict[str, Any]:
         raise UserError("A submission cannot be sealed under torchrun. Run `foldlab submit` alone, with --processes.")
     require_clean_folder(job.recipe, ignore=job.out)
     secrets = job.private.folder, job.benchmark.folder, job.out
-    sandbox = None if sealing.trusted else Sandbox.around(job.recipe, [Path(path) for path in sealing.expose], secrets)
-    submission, world = SealedSubmission(job.recipe, sandbox, job.options.device), World(pick_device("cpu"))
+    sandbox = None if sealing.trusted else Sandbox.around(job.recipe, as_paths(sealing.expose), secrets)
+    pick_device(job.options.device)
+    submission = SealedSubmission(job.recipe, sandbox, job.options.device)
     validation, log_file = job.benchmark.data("val"), job.private.folder / RUNS / "last-prediction.log"
-    with job.claim(world, sealed=sandbox is not None):
+    with using_device("cpu") as world, job.claim(world, sealed=sandbox is not None) as work:
         training = submission.train(
             job.benchmark.data("train"),
             validation,
-            job.out,
+            work,
             job.track.batch_size,
             sealing.processes,
             job.options.tensorboard,
         )
         for step in scored_steps(job.recipe, training.fitted.parameters > 0):
-            _validate(job, world, step, partial(training.take_checkpoint, step))
-        result = _finish(
-            job, world, training.fitted, partial(submission.score, log_file=log_file), sealed=sandbox is not None
-        )
+            _validate(job, work, world, step, partial(training.take_checkpoint, step))
+        score_hidden = partial(submission.score, log_file=log_file)
+        result = _finish(job, work, world, training.fitted, score_hidden, sealed=sandbox is not None)
         training.remove()
         return result
 
@@ -192,8 +194,8 @@ def _stored(path: Path, world: World, score: Callable[[], ChainScores]) -> Chain
     return dict(read_json(path))
 
 
-def _validate(job: _Job, world: World, step: int, score: Callable[[], ChainScores]) -> dict[str, float]:
-    scores = _stored(scores_path(job.out, step), world, score)
+def _validate(job: _Job, work: Path, world: World, step: int, score: Callable[[], ChainScores]) -> dict[str, float]:
+    scores = _stored(scores_path(work, step), world, score)
     means = {name: float(np.mean([chain[name] for chain in scores.values()])) for name in METRICS}
     log.info(
         f"{job.samples_before(step):>9,} samples: FoldScore {means['foldscore']:.3f}, lDDT-CA {means['lddt_ca']:.3f}"
@@ -202,11 +204,16 @@ def _validate(job: _Job, world: World, step: int, score: Callable[[], ChainScore
 
 
 def _finish(
-    job: _Job, world: World, fitted: Fitted, score_hidden: Callable[[Path, Dataset], ChainScores], sealed: bool
+    job: _Job,
+    work: Path,
+    world: World,
+    fitted: Fitted,
+    score_hidden: Callable[[Path, Dataset], ChainScores],
+    sealed: bool,
 ) -> dict[str, Any]:
     steps, limit = scored_steps(job.recipe, fitted.parameters > 0), job.track.max_parameters
     samples = [job.samples_before(step) for step in steps]
-    curve = [read_json(scores_path(job.out, step)) for step in steps]
+    curve = [read_json(scores_path(work, step)) for step in steps]
     val = summarise(steps, samples, curve, floor_scores(job.benchmark.data("val"), world))
     too_large = [f"{fitted.parameters:,} parameters, above {limit:,}"] if limit and fitted.parameters > limit else []
     headline = ("foldscore", "lddt_ca")
@@ -228,23 +235,23 @@ def _finish(
         "submission": None if job.recipe.is_built_in else os.path.relpath(job.recipe.file, job.out.resolve()),
         **job.identity,
         "val": val,
-        **_hidden_results(job, world, steps, score_hidden),
+        **_hidden_results(job, work, world, steps, score_hidden),
         "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
     }
-    return RUN.finish(job.out, result) if world.is_main else result
+    return RUN.finish(work, result) if world.is_main else result
 
 
 def _hidden_results(
-    job: _Job, world: World, steps: Sequence[int], score: Callable[[Path, Dataset], ChainScores]
+    job: _Job, work: Path, world: World, steps: Sequence[int], score: Callable[[Path, Dataset], ChainScores]
 ) -> dict[str, Any]:
     if job.private is None:
         return {}
     hidden, curve = job.private.data("hidden"), []
     log.info(f"Scoring {len(steps)} checkpoints on {len(hidden):,} hidden chains.")
-    for weights in (weights_path(job.out, step) for step in steps):
+    for weights in (weights_path(work, step) for step in steps):
         # Scores of single hidden chains stay in the private folder, named by all that they depend on.
         key = hashlib.sha256(
-            to_json([job.identity, hidden.fingerprint, __version__]).encode() + weights.read_bytes()
+            to_json([job.identity, hidden.fingerprint, package_hash()]).encode() + weights.read_bytes()
         ).hexdigest()
         curve.append(_stored(job.private.folder / RUNS / f"{key[:32]}.json", world, partial(score, weights, hidden)))
     summary = summarise(steps, [job.samples_before(step) for step in steps], curve, floor_scores(hidden, world))

@@ -16,6 +16,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.base.files import atomic, read_json, read_text, write_bytes, write_text
 from foldlab.base.launching import python_command
+from foldlab.base.output.rules import move
 from foldlab.benchmark import worker
 from foldlab.benchmark.batches import model_inputs
 from foldlab.benchmark.evaluation import score_predictions
@@ -33,7 +34,7 @@ _MAX_MESSAGE = 2000
 
 @dataclass(frozen=True)
 class SealedTraining:
-    """What a finished training process left in `run/sealed`, the only folder that it could write."""
+    """What a finished training process left in `run/.sealed`, the only folder that it could write."""
 
     run: Path
     validation: Dataset
@@ -53,8 +54,8 @@ class SealedTraining:
         return scores
 
     def remove(self) -> None:
-        if (self.run / SEALED / TENSORBOARD).is_dir():
-            (self.run / SEALED / TENSORBOARD).replace(self.run / TENSORBOARD)
+        for events in (self.run / SEALED).glob(f"{TENSORBOARD}/events.out.tfevents.*"):
+            move(f"{TENSORBOARD}/{events.name}", self.run / SEALED, self.run)
         shutil.rmtree(self.run / SEALED)
 
 

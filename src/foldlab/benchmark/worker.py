@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from foldlab.base.arrays import Arrays, read_npz
-from foldlab.base.errors import Stopped, UserError
+from foldlab.base.errors import Stopped, explain
 from foldlab.base.files import read_json, write_json, write_text
-from foldlab.base.memory import collect_garbage_seldom
+from foldlab.base.memory import tune_process
 from foldlab.base.progress import start_logging
 from foldlab.base.settings import Config, Settings
 from foldlab.benchmark.fitting import fit
@@ -77,13 +77,15 @@ def work(job: Job) -> None:
 
 
 def main() -> None:
-    collect_garbage_seldom()
+    tune_process()
     start_logging()
     job = Job.parse(read_json(Path(sys.argv[1])), sys.argv[1])
     try:
         work(job)
-    except (UserError, OSError, Stopped) as error:
-        write_text(job.out / ERROR, str(error))
+    except (Exception, Stopped) as error:
+        if (message := str(error) if isinstance(error, Stopped) else explain(error)) is None:
+            raise
+        write_text(job.out / ERROR, message)
         sys.exit(2)
 
 

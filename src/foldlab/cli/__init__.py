@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from foldlab import __version__
-from foldlab.base.errors import Stopped, UserError
-from foldlab.base.memory import collect_garbage_seldom
+from foldlab.base.errors import Stopped, explain
+from foldlab.base.memory import tune_process
 from foldlab.cli import data, demo, predict, runs, score, splits, study, submissions, tokens
 
 app = typer.Typer(
@@ -49,7 +49,7 @@ def _start(
 
 
 def main() -> None:
-    collect_garbage_seldom()
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Å, and users' names, in any locale
     try:
@@ -57,9 +57,8 @@ def main() -> None:
     except Stopped as stopped:
         print(stopped, file=sys.stderr)
         sys.exit(128 + stopped.signal)
-    except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(f"Error: {error}. Once that is put right, the same command continues.", file=sys.stderr)
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

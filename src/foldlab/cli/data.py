@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from foldlab.cli.options import Classifications, Force, Json
 from foldlab.cli.output import Document, counted, emit, table
@@ -16,6 +16,7 @@ app.add_typer(pull, name="pull")
 
 @app.command()
 def build(
+    context: Context,
     sources: Annotated[
         list[Path], Argument(metavar="SOURCE...", help="Structure and alignment files, or folders of them.")
     ],
@@ -25,6 +26,9 @@ def build(
         Option("--single-sequence", help="Keep chains whose alignment is missing or does not match, with one row."),
     ] = False,
     monomers_only: Annotated[bool, Option("--monomers-only", help="Exclude chains whose assembly has others.")] = False,
+    predicted_labels: Annotated[
+        bool, Option("--predicted-labels", help="Take predicted structures as labels.")
+    ] = False,
     min_length: int = 40,
     max_length: int = 256,
     max_resolution: Annotated[float, Option(help="In Å. Chains of unknown resolution pass.")] = 3.0,
@@ -44,9 +48,7 @@ def build(
             print(f"Kept chains with remarks: {counted(summary['remarks'])}.")
         print(f"{out / 'ledger.tsv'} has the details of each.")
 
-    limits = {"min_length": min_length, "max_length": max_length, "max_resolution": max_resolution}
-    gates = Gates.parse(limits | {"monomers_only": monomers_only, "single_sequence": single_sequence}, "The options")
-    emit(build_dataset(sources, out, gates, force), as_json, show)
+    emit(build_dataset(sources, out, Gates.of_options(context.params), force), as_json, show)
 
 
 @pull.command()

@@ -8,7 +8,7 @@ from typer import Argument, Context, Exit, Option
 from foldlab.cli.options import BenchmarkFolder, Classifications, Force, Json
 from foldlab.cli.output import Document, counted, emit, table
 
-Homology = Annotated[str, Option(help="auto (by size), embedded or mmseqs2.")]
+Homology = Annotated[str, Option(help="What clusters the pool: auto (by size), embedded or mmseqs2.")]
 
 
 def split(
@@ -25,7 +25,7 @@ def split(
     val: Annotated[int | None, Option(help="Validation chains. Default: a tenth, at most 1,000.")] = None,
     hidden: Annotated[int | None, Option(help="Hidden chains. Default: a tenth, at most 1,000.")] = None,
     spare: Annotated[
-        int | None, Option(help="Units in no split, for the salt to choose from. Default: --hidden.")
+        int | None, Option(help="Units in no split, for the salt to choose from. Default: one for each hidden chain.")
     ] = None,
     seed: Annotated[int, Option(help="Decides the public splits.")] = 0,
     salt_file: Annotated[Path | None, Option(help="Decides the hidden split. Default: a new random salt.")] = None,
@@ -49,7 +49,11 @@ def split(
             print(
                 f"Dropped {rows['dropped']:,} of {rows['rows']:,} training alignment rows, as close to held-out chains."
             )
+            if not rows["exact"]:
+                print("That search was narrowed, because of its size. --homology embedded aligns every pair.")
         print(f"{private}: {lock['hidden_chains']:,} hidden chains and the salt. Keep this folder to yourself.")
+        if lock["hidden_chains"]:
+            print(f"Someone who has the source can name {lock['hidden_guessable_share']:.0%} of the hidden chains.")
 
     emit(make_split(source, out, private, SplitSettings.of_options(context.params), force), as_json, show)
 
@@ -60,6 +64,9 @@ def audit(
     out: Annotated[Path | None, Option(help="The page; the JSON goes beside it. Default: audit-<hash>.html.")] = None,
     private: Annotated[Path | None, Option(help="The private folder, for aggregates of the hidden split.")] = None,
     homology: Homology = "auto",
+    max_pairs: Annotated[
+        int | None, Option(help="Pairs of rows and held-out chains to align, before rows are sampled. Default: 10^8.")
+    ] = None,
     coverage: Annotated[bool, Option(help="Measure coverage in embedding space.")] = True,
     model: Annotated[str | None, Option(help="An ESM2 name or folder. Default: facebook/esm2_t33_650M_UR50D.")] = None,
     embeddings: Annotated[Path | None, Option(help="Ready embeddings: an npz with `ids` and `embeddings`.")] = None,
@@ -101,6 +108,9 @@ def _show_audit(findings: Document) -> None:
     if rows := findings["leakage"]["alignment_rows"]:
         counts = counted({name: hits["rows"] for name, hits in rows["homologous"].items()})
         print(f"Training alignment rows homologous to held-out chains, of {rows['searched']:,}: {counts}.")
+        if rows["searched"] < rows["total"]:
+            bounds = counted({name: hits["at_most"] for name, hits in rows["homologous"].items()})
+            print(f"That is a random sample. With 95% confidence, all {rows['total']:,} rows hold at most: {bounds}.")
     print()
     comparisons = findings["balance"]["comparisons"]
     cells = (

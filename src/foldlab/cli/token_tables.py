@@ -53,7 +53,6 @@ def show_evaluation(found: Document) -> None:
     if hit := found["top_hit"]:
         print(f"\nTop hits with the query's label, among tokens of {hit['codes']} codes:")
         table(["All", "Tuning half", "Other half"], [[hit["all"], hit["tuning_half"], hit["other_half"]]])
-        print("On foldlab's CATH search set, Foldseek's 3Di letters reach 0.915, and amino acids 0.667.")
     _point_to_page(found)
 
 

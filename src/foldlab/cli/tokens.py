@@ -21,7 +21,7 @@ TokensOut = Annotated[Path, Option(help="The file to write, .jsonl or .parquet."
 Tokenizer = Annotated[str, Option(help="steps, foldtoken4, or a folder from `foldlab tokens train`.")]
 Maker = Annotated[
     str | None,
-    Option("--tokenizer", help="What made the tokens. Default: the built-in one that the file names, or steps."),
+    Option("--tokenizer", help="What made the tokens. Default: the built-in one that the file names."),
 ]
 Page = Annotated[Path | None, Option("--out", help="Also write a page, such as tokens.html.")]
 Search = Annotated[bool, Option(help="Choose tokens by beam search, and not each by itself.")]
@@ -58,7 +58,7 @@ def decode(
     source: Annotated[Path, Argument(metavar="FILE", help="A token file, or bare lists of integers.")],
     out: Annotated[Path, Option(help="A folder for structure files, or a .jsonl file for FoldToken's form.")],
     tokenizer: Maker = None,
-    codes: Annotated[int | None, Option(help="The size of bare lists. Default: 256.")] = None,
+    codes: Annotated[int | None, Option(help="The size of bare lists, which need --tokenizer too.")] = None,
     mend: Annotated[bool, Option("--mend", help="foldtoken4: replace doubtful tokens in bare lists too.")] = False,
     format: Annotated[str, Option(help="cif or pdb.")] = "cif",
     shard: Shard = "0/1",

@@ -47,6 +47,12 @@ def is_alignment_file(path: Path) -> bool:
     return split_name(path)[1] in EXTENSIONS
 
 
+def is_nucleic_acid(sequence: str) -> bool:
+    """No protein is nearly all A, C, G and T with the bases mixed. U is read as X, and N is an unknown base."""
+    counts = sorted(map(sequence.count, "ACGTX"))
+    return len(sequence) >= 8 and sum(counts) + sequence.count("N") >= 0.95 * len(sequence) and counts[-3] > 0
+
+
 def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     """Read the first `max_rows` rows, drop the columns where the query has a gap, and merge equal rows."""
     path = Path(path)

@@ -1,17 +1,19 @@
 """`foldlab data build`: structures and alignments to a data set."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_signature, split_name
+from foldlab.base.files import StrPath, StrPaths, as_paths, files_signature, split_name
+from foldlab.base.output.folder import abandon, claim_folder
 from foldlab.base.workers import chunks
 from foldlab.data import store
 from foldlab.data.alignments import Alignment, read_alignment
-from foldlab.data.eligibility import Excluded, Gates, check_assembly, check_resolution, make_example
+from foldlab.data.duplicates import evidence_of_experiment, resolve_duplicates
+from foldlab.data.eligibility import Excluded, Gates, check_assembly, check_origin, check_resolution, make_example
 from foldlab.data.example import Example
 from foldlab.data.layout import DATA_SET
 from foldlab.data.ledger import EXCLUDED, INCLUDED, UNUSED, Entry, count_reasons, count_remarks, write_ledger
@@ -28,34 +30,30 @@ Job = tuple[Path, dict[str, Path]]
 """A structure file, and the alignments that may belong to its chains."""
 
 
-def build_dataset(
-    sources: Iterable[StrPath], out: StrPath, gates: Gates | None = None, force: bool = False
-) -> dict[str, Any]:
+def build_dataset(sources: StrPaths, out: StrPath, gates: Gates | None = None, force: bool = False) -> dict[str, Any]:
     """Build a data set from files and folders, and return its summary.
 
     `out/ledger.tsv` says what became of every chain and file. An interrupted build continues where it stopped.
     """
-    out, gates, paths = Path(out), gates or Gates(), [Path(source) for source in sources]
+    out, gates, paths = Path(out), gates or Gates(), as_paths(sources)
     found = find_sources(paths, ignore=out)
     if not found.structures:
         raise UserError(f"There is no PDB, mmCIF or BinaryCIF file in {', '.join(map(str, paths))}.")
     jobs = [(path, found.alignments_for(path)) for path in found.structures]
-    with DATA_SET.claim(
-        out, {"gates": gates.model_dump(), "sources": files_signature(found.structures + found.alignments)}, force
-    ):
+    plan = {"gates": gates.model_dump(), "sources": files_signature(found.structures + found.alignments)}
+    with claim_folder(DATA_SET, out, plan, force) as work:
         shards = chunks(jobs, FILES_PER_SHARD)
-        rows, notes = write_parts(out, shards, partial(_process_files, gates), "Reading structures")
-        rows, entries = _drop_duplicates(rows, [Entry(**note) for note in notes])
+        rows, notes = write_parts(work, shards, partial(_process_files, gates), "Reading structures")
+        rows, entries = resolve_duplicates(rows, [(Entry(**entry), evidence) for entry, evidence in notes])
         entries += _unused_files(found, entries)
-        write_ledger(out / "ledger.tsv", entries)
+        write_ledger(work / "ledger.tsv", entries)
         excluded = count_reasons(entries, EXCLUDED)
         if not rows:
-            DATA_SET.discard(out, keep="ledger.tsv")
+            abandon(DATA_SET, work, keep="ledger.tsv" if work == out else None)
             first = next(entry for entry in entries if entry.status == EXCLUDED)
             counts = ", ".join(f"{count} {reason}" for reason, count in excluded.items())
-            raise UserError(
-                f"No chain is eligible ({counts}). {first.id}: {first.detail.rstrip('.')}. See {out / 'ledger.tsv'}."
-            )
+            more = f"See {out / 'ledger.tsv'}." if work == out else f"{out} is left as it was."
+            raise UserError(f"No chain is eligible ({counts}). {first.id}: {first.detail.rstrip('.')}. {more}")
         details = {
             "gates": gates.model_dump(),
             "excluded": excluded,
@@ -63,23 +61,26 @@ def build_dataset(
             "remarks": count_remarks(entries),
             "unused_files": count_reasons(entries, UNUSED),
         }
-        return store.finish(out, rows, details)
+        return store.finish(work, rows, details)
 
 
 def _process_files(gates: Gates, jobs: Sequence[Job], notes: list[Any]) -> Iterator[Example]:
-    for job in jobs:
-        for entry, example in _process_file(*job, gates):
-            notes.append(asdict(entry))
+    for path, alignments in jobs:
+        try:
+            structure = read_structure(path)
+        except UserError as error:
+            entry = Entry(normal_name(split_name(path)[0]), EXCLUDED, "unreadable_structure", str(error), str(path))
+            notes.append((asdict(entry), 0))
+            continue
+        for entry, example in _process_structure(structure, path, alignments, gates):
+            notes.append((asdict(entry), evidence_of_experiment(structure)))
             if example is not None:
                 yield example
 
 
-def _process_file(path: Path, alignments: dict[str, Path], gates: Gates) -> Iterator[tuple[Entry, Example | None]]:
-    try:
-        structure = read_structure(path)
-    except UserError as error:
-        yield Entry(normal_name(split_name(path)[0]), EXCLUDED, "unreadable_structure", str(error), str(path)), None
-        return
+def _process_structure(
+    structure: Structure, path: Path, alignments: dict[str, Path], gates: Gates
+) -> Iterator[tuple[Entry, Example | None]]:
     name = normal_name(structure.name)
     for chain in structure.chains:
         alignment = alignments.get(f"{name}_{chain.name}") or alignments.get(name)
@@ -99,6 +100,7 @@ def _process_chain(structure: Structure, chain: Chain, alignment: Path | None, g
     name = chain_id(structure, chain)
     if not name.isprintable() or name != name.strip() or name.startswith("#"):
         raise Excluded("unusable_name", "a manifest cannot hold this id; rename the file")
+    check_origin(structure, gates)
     check_resolution(structure.resolution, gates)
     check_assembly(chain, gates)
     try:
@@ -120,18 +122,6 @@ def _read_alignment(path: Path) -> Alignment:
         return read_alignment(path)
     except UserError as error:
         raise Excluded("unreadable_alignment", str(error)) from error
-
-
-def _drop_duplicates(rows: list[store.IndexRow], entries: list[Entry]) -> tuple[list[store.IndexRow], list[Entry]]:
-    """Where several files give one id, the first eligible one wins."""
-    winners = {entry.id: entry for entry in reversed(entries) if entry.status == INCLUDED}
-    entries = [
-        replace(entry, status=EXCLUDED, reason="duplicate_id", detail=f"{winners[entry.id].structure} has this id")
-        if entry.status == INCLUDED and entry is not winners[entry.id]
-        else entry
-        for entry in entries
-    ]
-    return list({row["id"]: row for row in reversed(rows)}.values()), entries
 
 
 def _unused_files(found: Sources, entries: list[Entry]) -> list[Entry]:

@@ -26,12 +26,19 @@ class Gates(Settings):
     monomers_only: bool = False
     single_sequence: bool = False
     """Keep a chain whose alignment is missing or does not match, with its own sequence as the only row."""
+    predicted_labels: bool = False
+    """Take a predicted structure as a label, where no other file has its id."""
 
 
 class Excluded(Exception):
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
         self.reason, self.detail = reason, detail
+
+
+def check_origin(structure: Structure, gates: Gates) -> None:
+    if structure.predicted and not gates.predicted_labels:
+        raise Excluded("predicted", f"{structure.predicted}; pass --predicted-labels to learn from predictions")
 
 
 def check_resolution(resolution: float | None, gates: Gates) -> None:

@@ -3,4 +3,6 @@
 from foldlab.base.folders import FolderFormat
 from foldlab.base.resuming import JOURNAL
 
-DATA_SET = FolderFormat("data set", 1, "dataset.json", ("index.arrow", "features", "labels", "ledger.tsv", JOURNAL))
+DATA_SET = FolderFormat(
+    "data set", 1, "dataset.json", ("index.arrow", "features/#.arrow", "labels/#.arrow", "ledger.tsv", JOURNAL)
+)

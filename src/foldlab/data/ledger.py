@@ -26,7 +26,10 @@ class Entry:
 
 
 def write_ledger(path: Path, entries: Iterable[Entry]) -> None:
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+    with (
+        atomic(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
         writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
         writer.writerow(field.name for field in fields(Entry))
         for entry in sorted(entries):

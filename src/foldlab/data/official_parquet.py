@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.files import atomic
+from foldlab.base.parquet import ERRORS, open_parquet, parquet_writer
 from foldlab.base.workers import chunks
 from foldlab.data import official_npz
 from foldlab.data.example import Example
@@ -87,7 +88,7 @@ def write_file(path: Path, split: str, dataset: Dataset, ids: Sequence[str]) -> 
     rows = (pa.table(_row(dataset.example(id_), split)) for id_ in ids)
     # A column that only some chains have must be in the schema from the start.
     schema = pa.unify_schemas([pa.table(_row(dataset.example(id_), split, hashes=False)).schema for id_ in ids])
-    with atomic(path) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
+    with atomic(path) as temporary, parquet_writer(temporary, schema) as writer:
         for part in chunks(ids, ROWS_PER_GROUP):
             writer.write_table(
                 pa.concat_tables([schema.empty_table(), *(next(rows) for _ in part)], promote_options="default")
@@ -96,8 +97,8 @@ def write_file(path: Path, split: str, dataset: Dataset, ids: Sequence[str]) -> 
 
 def _open(path: Path) -> pq.ParquetFile:
     try:
-        file = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    except (OSError, pa.ArrowException) as error:
+        file = open_parquet(path)
+    except ERRORS as error:
         raise UserError(f"{path} is not a readable Parquet file: {error}") from error
     if "chain_id" not in file.schema_arrow.names:
         raise UserError(f"{path} has no chain_id column, so it is not NanoFold data.")

@@ -1,15 +1,15 @@
 """`foldlab data pull openproteinset`: the sources that NanoFold was built from."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_text
-from foldlab.base.folders import only_writer
+from foldlab.base.files import StrPath, StrPaths, as_paths, read_text
+from foldlab.base.output.rules import only_writer
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_threads
 from foldlab.data.download import download
@@ -37,20 +37,20 @@ Fetch = Callable[[], bool]
 
 
 def pull_openproteinset(
-    out: StrPath, manifests: Sequence[StrPath] = (), mirror: str | None = None, workers: int = 8
+    out: StrPath, manifests: StrPaths = (), mirror: str | None = None, workers: int = 8
 ) -> dict[str, Any]:
     """Fetch the tables that a split is drawn from or, given manifests, their chains' alignments and structures.
 
     Files that are already there are kept. With `mirror`, every address becomes `mirror/<host>/<path>`.
     """
-    out = Path(out)
-    chains = sorted({id_ for path in manifests for id_ in _read_ids(Path(path))})
+    out, manifests = Path(out), as_paths(manifests)
+    chains = sorted({id_ for path in manifests for id_ in _read_ids(path)})
 
     def fetch(url: str, path: Path) -> bool:
         parts = urlsplit(url)
         return download(f"{mirror.rstrip('/')}/{parts.netloc}{parts.path}" if mirror else url, path)
 
-    with only_writer(out, "pull"):
+    with only_writer(out / ".pull.lock", out):
         tables = [DUPLICATES] if manifests else list(TABLES)
         if absent := _fetch_all({name: partial(fetch, TABLES[name], out / name) for name in tables}, workers):
             raise UserError(f"There is no longer a file at {TABLES[absent[0]]}. Save that table as {out / absent[0]}.")

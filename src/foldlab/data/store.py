@@ -1,6 +1,7 @@
 """The stored data set: an index, and memory-mapped Arrow shards with one compressed record batch to a chain."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from foldlab.base.arrays import Arrays, read_npz, to_npz
+from foldlab.base.code import files_hash
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, atomic
 from foldlab.base.resuming import JOURNAL
@@ -47,6 +49,9 @@ class Dataset:
         self._absolute = self.folder.absolute()
         self.summary = DATA_SET.read(self.folder)
         try:
+            # The fingerprint leaves out sequences and resolutions. Version 0.1 wrote no other hash.
+            if self.summary.get("index_sha256") not in (None, files_hash([self.folder / "index.arrow"])):
+                raise self._damaged("index.arrow")
             self._rows = {row["id"]: row for row in _open_arrow(self.folder / "index.arrow").read_all().to_pylist()}
         except (OSError, pa.ArrowException) as error:
             raise self._damaged("index.arrow") from error
@@ -127,8 +132,10 @@ def write_shard(folder: Path, shard: int, examples: Iterable[Example]) -> list[I
     with (
         atomic(_shard_path(folder, "features", shard)) as features_path,
         atomic(_shard_path(folder, "labels", shard)) as labels_path,
-        _new_shard(features_path, "features") as features,
-        _new_shard(labels_path, "labels") as labels,
+        pa.OSFile(os.fsencode(features_path), "wb") as features_file,
+        pa.OSFile(os.fsencode(labels_path), "wb") as labels_file,
+        _new_shard(features_file, "features") as features,
+        _new_shard(labels_file, "labels") as labels,
     ):
         for example in examples:
             place = {"msa_rows": len(example.features["msa"]), "shard": shard, "batch": len(rows)}
@@ -143,12 +150,11 @@ def write_shard(folder: Path, shard: int, examples: Iterable[Example]) -> list[I
 def finish(folder: Path, rows: list[IndexRow], details: dict[str, Any]) -> dict[str, Any]:
     """Write the index and the summary, with `details` on where the chains came from."""
     rows = sorted(rows, key=lambda row: row["id"])
-    with atomic(folder / "index.arrow") as path, pa.ipc.new_file(str(path), _INDEX) as writer:
+    with atomic(folder / "index.arrow") as path, path.open("wb") as file, pa.ipc.new_file(file, _INDEX) as writer:
         writer.write_table(pa.Table.from_pylist(rows, _INDEX))
     residues = sum(len(row["sequence"]) for row in rows)
-    summary = DATA_SET.finish(
-        folder, {"chains": len(rows), "residues": residues, "fingerprint": fingerprint(rows), **details}
-    )
+    hashes = {"fingerprint": fingerprint(rows), "index_sha256": files_hash([folder / "index.arrow"])}
+    summary = DATA_SET.finish(folder, {"chains": len(rows), "residues": residues, **hashes, **details})
     (folder / JOURNAL).unlink(missing_ok=True)
     return summary
 
@@ -158,13 +164,13 @@ def _shard_path(folder: Path, group: str, shard: int) -> Path:
 
 
 def _open_arrow(path: Path) -> pa.ipc.RecordBatchFileReader:
-    return pa.ipc.open_file(pa.memory_map(str(path)), options=pa.ipc.IpcReadOptions(use_threads=False))
+    return pa.ipc.open_file(pa.memory_map(os.fsencode(path)), options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
-def _new_shard(path: Path, group: str) -> pa.ipc.RecordBatchFileWriter:
+def _new_shard(file: pa.OSFile, group: str) -> pa.ipc.RecordBatchFileWriter:
     schema = pa.schema([(name, pa.list_(pa.from_numpy_dtype(dtype))) for name, (dtype, _) in _GROUPS[group].items()])
     schema = schema.append(pa.field(_OTHERS, pa.binary()))
-    return pa.ipc.new_file(str(path), schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False))
+    return pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False))
 
 
 def _append(writer: pa.ipc.RecordBatchFileWriter, group: str, given: Arrays) -> str:

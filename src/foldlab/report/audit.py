@@ -6,18 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, to_json, write_json
+from foldlab.base.output.file import require_new_file
+from foldlab.base.output.rules import in_the_way
 from foldlab.report.balance import balance_section
 from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
-from foldlab.report.page import require_new_page, write_page
+from foldlab.report.page import write_page
 
 Audit = dict[str, Any]
 _SCHEMES = {"ours": "this split", "whole_clusters": "whole clusters"}
 
 
 def require_new_audit(page: Path, force: bool) -> None:
-    for path in (page, page.with_suffix(".json")):
-        require_new_page(path, force)
+    """The user names the page alone, so the file beside it is replaced only if it is an audit too."""
+    beside = page.with_suffix(".json")
+    if beside == page:
+        raise UserError(f"{page} is where the JSON would go. Name the page, such as {page.with_suffix('.html')}.")
+    if beside.is_file() and not all(key in beside.read_bytes() for key in (b'"leakage":', b'"randomization":')):
+        raise in_the_way(beside)
+    for path in (page, beside):
+        require_new_file(path, force)
 
 
 def write_audit(audit: Audit, out: StrPath | None = None, force: bool = False) -> Path:

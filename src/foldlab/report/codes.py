@@ -1,15 +1,15 @@
 """The page of `foldlab tokens inspect` (FoldToken4, Table 3 and Figure 6)."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
 
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPath, StrPaths
+from foldlab.base.output.file import require_new_file
 from foldlab.report.figures import Figure, colour, figure
-from foldlab.report.page import require_new_page, write_page
+from foldlab.report.page import write_page
 from foldlab.tokenizers.inspection import inspect_tokenizer
 from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
 
@@ -18,13 +18,13 @@ Row = dict[str, Any]
 
 def write_inspection(
     page: StrPath,
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     tokenizer: StrPath = DEFAULT_TOKENIZER,
     search: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """`inspect_tokenizer`, and a page of it."""
-    require_new_page(Path(page), force)
+    require_new_file(Path(page), force)
     found, model = inspect_tokenizer(sources, tokenizer, search), load_tokenizer(tokenizer)
     found["page"] = str(page)
     figures = [_space({size: model.code_vectors(size) for size in model.sizes}), _usage(found["sizes"])]

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.files import StrPath
+from foldlab.base.output.file import require_new_file
 from foldlab.report.figures import FLOOR_STYLES, Figure, colour, figure, plain
-from foldlab.report.page import require_new_page, write_page
+from foldlab.report.page import write_page
 from foldlab.report.runs import SPLIT_NAMES
 from foldlab.scoring.foldscore import WEIGHTS
 
@@ -13,7 +14,7 @@ MEASURE_NAMES = {"foldscore_auc": "FoldScore AUC", "foldscore": "final FoldScore
 
 
 def write_leaderboard(board: dict[str, Any], out: StrPath, force: bool = False) -> None:
-    require_new_page(Path(out), force)
+    require_new_file(Path(out), force)
     names = {"split_name": SPLIT_NAMES[board["split"]], "measure_name": MEASURE_NAMES[board["rank_by"]]}
     write_page(Path(out), "leaderboard.html", board=board, components=list(WEIGHTS), ranking=[_ranking(board)], **names)
 

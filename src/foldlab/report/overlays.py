@@ -1,6 +1,8 @@
 """Predictions superposed on the truth, for validation chains picked as in NanoFold's appendix A.5."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,15 +11,16 @@ import numpy as np
 
 from foldlab.base.files import safe_name
 from foldlab.base.folders import FolderFormat
+from foldlab.base.output.folder import claim_folder
 from foldlab.benchmark.results import ChainScores, Run
 from foldlab.data.store import Dataset
 from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
-from foldlab.structure.record import Chain, Structure
+from foldlab.structure.record import MADE_BY_FOLDLAB, Chain, Structure
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import superpose
 from foldlab.structure.writing import write_structure
 
-_STRUCTURES = FolderFormat("set of structures", 1, "index.json", ("chains",))
+STRUCTURES = FolderFormat("set of structures", 1, "index.json", ("chains/*/truth.cif", "chains/*/model-#-*.cif"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +48,23 @@ def make_overlays(runs: dict[str, Run], validation: Dataset) -> list[Overlay]:
     return overlays
 
 
-def write_overlays(overlays: list[Overlay], folder: Path) -> None:
-    """A folder for each chain, whose files open already superposed in PyMOL or ChimeraX. They go with their page."""
-    with _STRUCTURES.claim(folder, {}, force=True):
-        for overlay in overlays:
-            chains = {"truth": overlay.truth} | {
-                f"model-{index}-{label}": chain for index, (label, chain) in enumerate(overlay.models.items(), 1)
-            }
-            for name, chain in chains.items():
-                write_structure(
-                    Structure(name, (chain,)),
-                    folder / "chains" / safe_name(overlay.chain_id) / f"{safe_name(name)}.cif",
-                )
-        _STRUCTURES.finish(folder, {"chains": {overlay.chain_id: overlay.reason for overlay in overlays}})
+@contextmanager
+def writing_overlays(overlays: list[Overlay], folder: Path) -> Iterator[None]:
+    """A folder for each chain, whose files open already superposed in PyMOL or ChimeraX.
+
+    They go with their page, so they replace older ones only once the block has written it.
+    """
+    files = {}
+    for overlay in overlays:
+        models = {f"model-{index}-{label}": chain for index, (label, chain) in enumerate(overlay.models.items(), 1)}
+        for name, chain in ({"truth": overlay.truth} | models).items():
+            structure = Structure(name, (chain,), predicted=None if name == "truth" else MADE_BY_FOLDLAB)
+            files[f"chains/{safe_name(overlay.chain_id)}/{safe_name(name)}.cif"] = structure
+    with claim_folder(STRUCTURES, folder, {"files": list(files)}, force=True) as work:
+        for name, structure in files.items():
+            write_structure(structure, work / name)
+        STRUCTURES.finish(work, {"chains": {overlay.chain_id: overlay.reason for overlay in overlays}})
+        yield
 
 
 def _pick(scores: list[ChainScores], validation: Dataset) -> dict[str, str]:

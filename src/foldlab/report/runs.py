@@ -1,17 +1,18 @@
 """`foldlab report`: finished runs on one benchmark to a page."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPath, StrPaths
+from foldlab.base.output.file import require_new_file
+from foldlab.base.progress import log
 from foldlab.benchmark.comparison import compare_runs
 from foldlab.benchmark.results import find_runs, label_runs
 from foldlab.report.audit import audit_figures
 from foldlab.report.balance import balance_section
 from foldlab.report.curves import component_bars, fine_tuning_ramps, learning_curves, loss_figures
-from foldlab.report.overlays import make_overlays, overlay_figure, write_overlays
-from foldlab.report.page import require_new_page, write_page
+from foldlab.report.overlays import make_overlays, overlay_figure, writing_overlays
+from foldlab.report.page import write_page
 from foldlab.scoring.foldscore import WEIGHTS
 from foldlab.scoring.labels import LABELS
 from foldlab.splits.stored import PrivateFolder, strata_counts
@@ -20,7 +21,7 @@ SPLIT_NAMES = {"val": "public validation", "hidden": "the hidden split"}
 
 
 def write_report(
-    runs: Sequence[StrPath],
+    runs: StrPaths,
     out: StrPath,
     benchmark: StrPath | None = None,
     private: StrPath | None = None,
@@ -36,8 +37,11 @@ def write_report(
     """
     out = Path(out)
     structures = out.with_name(f"{out.stem}-structures")
-    require_new_page(out, force)
+    require_new_file(out, force)
     opened = label_runs(find_runs(runs))
+    outdated = [label for label, run in opened.items() if run.recipe.is_built_in and run.has_other_code]
+    if outdated:
+        log.warning(f"{', '.join(outdated)}: the built-in model has changed since. The page shows it as it was.")
     comparisons = compare_runs(opened, baseline)
     public = next(iter(opened.values())).benchmark(benchmark)
     summaries = {
@@ -47,29 +51,36 @@ def write_report(
     summaries = {split: found for split, found in summaries.items() if found}
     ramps = fine_tuning_ramps(list(opened.values()))
     overlays = make_overlays(opened, public.data("val"))
-    write_overlays(overlays, structures)
-    write_page(
-        out,
-        "runs.html",
-        results={label: run.result for label, run in opened.items()},
-        lock=public.lock,
-        summaries=summaries,
-        split_names=SPLIT_NAMES,
-        components=list(WEIGHTS),
-        curves=[
-            learning_curves(found, metric, f"{LABELS[metric]} on {SPLIT_NAMES[split]}", ramps)
-            for split, found in summaries.items()
-            for metric in ("foldscore", "lddt_ca")
-        ],
-        has_ramps=bool(ramps),
-        component_bars=component_bars(summaries["val"]),
-        losses={label: figures for label, run in opened.items() if (figures := loss_figures(label, run))},
-        overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
-        comparisons=comparisons,
-        structures=structures.name,
-        round_trip=round_trip,
-        audit=audit,
-        audit_figures=audit_figures(audit) if audit else None,
-        balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),
-    )
-    return {"report": str(out), "structures": str(structures), "runs": list(opened), "comparisons": comparisons}
+    with writing_overlays(overlays, structures):
+        write_page(
+            out,
+            "runs.html",
+            results={label: run.result for label, run in opened.items()},
+            lock=public.lock,
+            summaries=summaries,
+            split_names=SPLIT_NAMES,
+            components=list(WEIGHTS),
+            curves=[
+                learning_curves(found, metric, f"{LABELS[metric]} on {SPLIT_NAMES[split]}", ramps)
+                for split, found in summaries.items()
+                for metric in ("foldscore", "lddt_ca")
+            ],
+            has_ramps=bool(ramps),
+            component_bars=component_bars(summaries["val"]),
+            losses={label: figures for label, run in opened.items() if (figures := loss_figures(label, run))},
+            overlays={f"{overlay.chain_id} ({overlay.reason})": [overlay_figure(overlay)] for overlay in overlays},
+            comparisons=comparisons,
+            outdated=outdated,
+            structures=structures.name,
+            round_trip=round_trip,
+            audit=audit,
+            audit_figures=audit_figures(audit) if audit else None,
+            balance=balance_section(strata_counts(public, PrivateFolder(private, public) if private else None)),
+        )
+    return {
+        "report": str(out),
+        "structures": str(structures),
+        "runs": list(opened),
+        "outdated": outdated,
+        "comparisons": comparisons,
+    }

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPath, StrPaths
+from foldlab.base.output.file import require_new_file
 from foldlab.report.figures import Figure, colour, figure, plain
-from foldlab.report.page import require_new_page, write_page
+from foldlab.report.page import write_page
 from foldlab.report.round_trip import backbone_overlay
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.evaluation import evaluate_backbones, read_backbones
@@ -20,7 +21,7 @@ _TICKS = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
 
 def write_evaluation(
     page: StrPath,
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     tokenizer: StrPath = DEFAULT_TOKENIZER,
     sizes: Sequence[int] = (),
     search: bool = True,
@@ -28,7 +29,7 @@ def write_evaluation(
     force: bool = False,
 ) -> dict[str, Any]:
     """`evaluate_tokenizer`, and a page of it."""
-    require_new_page(Path(page), force)
+    require_new_file(Path(page), force)
     model, failures = load_tokenizer(tokenizer), list[str]()
     backbones = read_backbones(sources, failures)
     found = evaluate_backbones(model, backbones, sizes, search, labels)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_below, require_existing, split_name
+from foldlab.base.files import StrPath, require_existing
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import map_processes
 from foldlab.scoring.foldscore import METRICS, SCORER_VERSION
 from foldlab.scoring.statistics import bootstrap_interval
 from foldlab.scoring.structures import Row, score_structures
-from foldlab.structure.formats import is_structure_file
+from foldlab.structure.finding import files_in, is_collection, is_structure_file, name_in, structures_in
 from foldlab.structure.names import chain_id, normal_name
 from foldlab.structure.reading import read_structure
 
@@ -25,9 +25,9 @@ def score_files(model: StrPath, reference: StrPath, chain: str | None = None) ->
     """
     model, reference = Path(model), Path(reference)
     require_existing(model, reference)
-    if model.is_dir() != reference.is_dir():
-        raise UserError(f"{model} and {reference} must be two files or two folders.")
-    if reference.is_dir():
+    if any(map(_holds_many, (model, reference))):
+        if not all(map(is_collection, (model, reference))):
+            raise UserError(f"{model} and {reference} must be two files or two folders.")
         rows, unused = _score_folders(model, reference, chain)
     else:
         rows, unused = [row for _, row in _score_pair(model, reference, chain)], []
@@ -43,6 +43,11 @@ def score_files(model: StrPath, reference: StrPath, chain: str | None = None) ->
     }
 
 
+def _holds_many(path: Path) -> bool:
+    """An archive of one structure stands for that structure."""
+    return path.is_dir() or (is_collection(path) and len(structures_in(path)) > 1)
+
+
 def _score_pair(model: Path | None, reference: Path, chain: str | None) -> list[tuple[str, Row]]:
     """Each row with its chain's id."""
     predicted, truth = read_structure(model) if model else None, read_structure(reference)
@@ -51,7 +56,8 @@ def _score_pair(model: Path | None, reference: Path, chain: str | None) -> list[
     except UserError as error:
         raise UserError(f"{model} against {reference}: {error}") from error
     ids = {target.name: chain_id(truth, target) for target in truth.chains}
-    return [(ids[row["chain"]], row) for row in rows]
+    models = {"models_in_file": predicted.models if predicted else 0, "models_in_reference": truth.models}
+    return [(ids[row["chain"]], row | models) for row in rows]
 
 
 def _score_folders(model: Path, reference: Path, chain: str | None) -> tuple[list[Row], list[Path]]:
@@ -79,8 +85,9 @@ def _files_by_name(folder: Path) -> tuple[dict[str, Path], list[Path]]:
     """The structure files by their path in the folder less the extension, and the other files."""
     found: dict[str, Path] = {}
     others = []
-    for path in files_below(folder):
-        name = path.relative_to(folder).with_name(normal_name(split_name(path)[0])).as_posix()
+    for path in files_in(folder):
+        within, slash, stem = name_in(folder, path).rpartition("/")
+        name = within + slash + normal_name(stem)
         if not is_structure_file(path) or path.name.startswith("."):
             others.append(path)
         elif found.setdefault(name, path) != path:

@@ -43,7 +43,8 @@ def score_structures(model: Structure | None, reference: Structure, chain: str |
     matches = _match_chains(model.chains, targets) if model else {}
     if model and not matches:
         raise UserError(
-            "No chain of the model has the sequence of a chain to be scored. Check that the files belong together."
+            "No chain of the model has the sequence of a chain to be scored, or the length of one that is a bare "
+            "backbone. Check that the files belong together."
         )
     spread = map if len(targets) == 1 else map_threads
     return list(spread(lambda target: _score_chain(target, *matches.get(target, (None, _NO_PAIRS))), targets))
@@ -57,8 +58,9 @@ def _match_chains(models: tuple[Chain, ...], targets: list[Chain]) -> dict[Chain
         for model in models:
             key = model.aatype.tobytes(), target.aatype.tobytes()
             if key not in shared:
-                source, onto = pair_residues(model, target).T
-                shared[key] = int((model.aatype[source] == target.aatype[onto]).sum())
+                source, onto = _pair(model, target).T
+                is_bare = model.has_no_sequence or target.has_no_sequence
+                shared[key] = int(((model.aatype[source] == target.aatype[onto]) | is_bare).sum())
             share = shared[key] / min(len(model), len(target))
             if share >= MIN_SHARED_SEQUENCE:
                 candidates.append(((model.name == target.name and share >= 0.9, shared[key], share), target, model))
@@ -66,9 +68,16 @@ def _match_chains(models: tuple[Chain, ...], targets: list[Chain]) -> dict[Chain
     taken = set()
     for _, target, model in sorted(candidates, key=lambda candidate: candidate[0], reverse=True):
         if target not in matches and model not in taken:
-            matches[target] = model, pair_residues(model, target)
+            matches[target] = model, _pair(model, target)
             taken.add(model)
     return matches
+
+
+def _pair(model: Chain, target: Chain) -> np.ndarray:
+    """A bare backbone has no sequence to pair by, so it goes in order with a chain of its own length, and no other."""
+    if model.has_no_sequence or target.has_no_sequence:
+        return pair_residues(target, target) if len(model) == len(target) else _NO_PAIRS
+    return pair_residues(model, target)
 
 
 def _score_chain(reference: Chain, model: Chain | None, pairs: np.ndarray) -> Row:
@@ -117,7 +126,8 @@ def _unresolved(reference: Chain, model: Chain | None, pairs: np.ndarray) -> np.
 def _absent_slots(reference: Chain) -> np.ndarray:
     """(14,) the kinds of atom that a CA-only or backbone-only reference lacks throughout."""
     absent = ~reference.mask.any(0) & BACKBONE_SLOTS
-    absent[CB + 1 :] = ATOM_EXISTS[reference.aatype, CB + 1 :].any() and not reference.mask[:, CB + 1 :].any()
+    has_side_chains = reference.has_no_sequence or ATOM_EXISTS[reference.aatype, CB + 1 :].any()
+    absent[CB + 1 :] = has_side_chains and not reference.mask[:, CB + 1 :].any()
     return absent
 
 

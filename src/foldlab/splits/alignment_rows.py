@@ -12,10 +12,13 @@ from foldlab.data.example import Example
 from foldlab.data.layout import DATA_SET
 from foldlab.data.parts import write_parts
 from foldlab.data.store import Dataset
-from foldlab.splits.homology import HIT, Searcher, is_close
+from foldlab.splits.embedded import EmbeddedAligner
+from foldlab.splits.homology import is_close
 from foldlab.structure.residues import GAP, to_letters
 
 ROWS_PER_SEARCH = 500_000
+MAX_EXACT_PAIRS = 2_000_000_000
+"""Of rows and held-out sequences. Past it the search is narrowed."""
 
 
 def row_batches(dataset: Dataset, ids: Sequence[str]) -> list[list[str]]:
@@ -26,41 +29,45 @@ def row_batches(dataset: Dataset, ids: Sequence[str]) -> list[list[str]]:
     return list(batches.values())
 
 
-def search_rows(
-    dataset: Dataset, ids: Sequence[str], held_out: Sequence[str], searcher: Searcher
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Hits of held-out sequences on the chains' distinct rows, and for each chain its rows' target numbers.
-
-    A chain's own sequence, row 0, is not searched and has the number -1.
-    """
-    numbers: dict[str, int] = {}
-    targets = {}
-    for id_ in ids:
-        rows = (to_letters(row[row != GAP]) for row in dataset.features(id_)["msa"][1:])
-        targets[id_] = np.array([-1, *(numbers.setdefault(row, len(numbers)) if row else -1 for row in rows)])
-    return searcher.search(held_out, list(numbers)) if numbers else np.zeros(0, HIT), targets
+def row_sequences(msa: np.ndarray) -> list[str]:
+    """Without gaps, so perhaps empty."""
+    return [to_letters(row[row != GAP]) for row in msa]
 
 
 def write_split_data(
-    dataset: Dataset, ids: Sequence[str], folder: Path, held_out: Sequence[str] = (), searcher: Searcher | None = None
+    dataset: Dataset, ids: Sequence[str], folder: Path, held_out: Sequence[str] = (), exact: bool = True
 ) -> dict[str, Any]:
     """Copy chains to a data set of their own, less the alignment rows that are close to a `held_out` sequence."""
     if DATA_SET.is_finished(folder):
         return DATA_SET.read(folder)
 
     def examples(batch: list[str], dropped: list[int]) -> Iterator[Example]:
-        if searcher is None:
+        if not held_out:
             yield from map(dataset.example, batch)
             return
-        hits, targets = search_rows(dataset, batch, held_out, searcher)
-        close = set(hits["target"][is_close(hits)].tolist())
-        for example in map(dataset.example, batch):
-            kept = np.array([target not in close for target in targets[example.info.id].tolist()])
-            dropped.append(int((~kept).sum()))
-            yield replace(
-                example,
-                features=example.features | {name: example.features[name][kept] for name in ("msa", "deletions")},
-            )
+        for id_, close in zip(batch, close_rows(dataset, batch, held_out, exact), strict=True):
+            example = dataset.example(id_)
+            dropped.append(int(close.sum()))
+            kept = {name: example.features[name][~close] for name in ("msa", "deletions")}
+            yield replace(example, features=example.features | kept)
 
     rows, dropped = write_parts(folder, row_batches(dataset, ids), examples, f"Writing {folder.name}", parallel=False)
     return store.finish(folder, rows, {"alignment_rows_dropped": sum(dropped)})
+
+
+def distinct_rows(dataset: Dataset, ids: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
+    """The sequences in the chains' alignments, and for each chain its rows' places among them."""
+    places: dict[str, int] = {}
+    families = [
+        np.array([places.setdefault(row, len(places)) for row in row_sequences(dataset.features(id_)["msa"])])
+        for id_ in ids
+    ]
+    return list(places), families
+
+
+def close_rows(dataset: Dataset, ids: Sequence[str], held_out: Sequence[str], exact: bool) -> list[np.ndarray]:
+    """A mask over each chain's rows. Its own sequence, row 0, was searched as a chain, and always stays."""
+    aligner, (targets, families) = EmbeddedAligner(), distinct_rows(dataset, ids)
+    hits = aligner.search(held_out, targets) if exact else aligner.search_families(held_out, targets, families)
+    close = np.isin(np.arange(len(targets)), hits["target"][is_close(hits)])
+    return [np.r_[False, close[family[1:]]] for family in families]

@@ -23,6 +23,8 @@ class Sizes:
     train: int
     val: int
     hidden: int
+    paired: bool = False
+    """Each hidden unit has one spare partner, and the salt chooses between the two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,13 @@ class Units:
         """Fill in the defaults, and refuse what cannot be met."""
         total, isolated = len(self.strata), int(self.isolated.sum())
         tenth = max(1, min(MAX_DEFAULT_HELD_OUT, total // 10))
-        val, hidden = tenth if val is None else val, tenth if hidden is None else hidden
+        val = tenth if val is None else val
+        if train is None and spare is None:
+            most = min(isolated - val, 2 * (total - val) // 3) // 2
+            hidden = max(0, min(tenth, most)) if hidden is None else hidden
+            if 0 < hidden <= most:
+                return Sizes(total - val - 2 * hidden, val, hidden, paired=True)
+        hidden = tenth if hidden is None else hidden
         if train is None:
             left = total - val - hidden
             train = max(1, left - (min(hidden, left // 2) if spare is None else spare))
@@ -64,21 +72,41 @@ class Units:
         """(U,) masks of training and validation. Enough isolated units are left over for any salt's hidden split."""
         everything = np.ones(len(self.strata), bool)
         val = self._draw(sizes.val, everything, self.isolated, keys("val"))
-        reserve = self._draw(sizes.hidden, everything, self.isolated & ~val, keys("reserve"))
+        reserve = self._draw(sizes.hidden, everything, self.isolated & ~val, keys("reserve"), 1 + sizes.paired)
         return self._draw(sizes.train, everything, ~val & ~reserve, keys("train")), val
 
-    def draw_hidden(self, size: int, public: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        return self._draw(size, public, self.isolated & ~public, keys)
+    def draw_hidden(self, sizes: Sizes, public: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, float]:
+        """The mask, and the share of it that the best guess finds, on average over salts."""
+        available = self.isolated & ~public
+        if sizes.paired:
+            pairs = self._pairs(np.flatnonzero(available))
+            chosen = np.take_along_axis(pairs, keys[pairs].argmin(1, keepdims=True), 1)
+            return np.isin(np.arange(len(public)), chosen), 0.5
+        hidden, count = self._draw(sizes.hidden, public, available, keys), self.strata.max() + 1
+        wanted, room = (np.bincount(self.strata[mask], minlength=count) for mask in (hidden, available))
+        chances = np.sort((wanted / room.clip(1))[self.strata[available]])[::-1]
+        return hidden, float(chances[: sizes.hidden].sum() / max(1, sizes.hidden))
 
-    def _draw(self, size: int, like: np.ndarray, available: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """`size` available units, spread over the strata as the units in `like` are."""
+    def _pairs(self, units: np.ndarray) -> np.ndarray:
+        """(U / 2, 2), within a stratum wherever they can be."""
+        units = units[np.argsort(self.strata[units], kind="stable")]
+        _, first, counts = np.unique(self.strata[units], return_index=True, return_counts=True)
+        odd = first[counts % 2 == 1]
+        return np.r_[np.delete(units, odd), units[odd]].reshape(-1, 2)
+
+    def _draw(
+        self, size: int, like: np.ndarray, available: np.ndarray, keys: np.ndarray, copies: int = 1
+    ) -> np.ndarray:
+        """`size` times `copies` available units, spread over the strata as the units in `like` are."""
         count = self.strata.max() + 1
         room = np.bincount(self.strata[available], minlength=count)
         weights = np.bincount(self.strata[like], minlength=count)
+        if (room // copies).sum() < size:
+            size, copies = size * copies, 1
         # Every redraw of an audit asks for the same few quotas.
-        if (key := (size, weights.tobytes(), room.tobytes())) not in self._quotas:
-            self._quotas[key] = quotas(size, weights, room, self.buckets)
-        wanted = self._quotas[key]
+        if (key := (size, weights.tobytes(), (room // copies).tobytes())) not in self._quotas:
+            self._quotas[key] = quotas(size, weights, room // copies, self.buckets)
+        wanted = copies * self._quotas[key]
         queue = np.flatnonzero(available)
         queue = queue[np.lexsort((keys[queue], self.strata[queue]))]
         place = np.arange(len(queue)) - (np.cumsum(room) - room)[self.strata[queue]]

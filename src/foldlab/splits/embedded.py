@@ -1,6 +1,6 @@
-"""The embedded aligner: exact Smith-Waterman on every pair, through pyopal."""
+"""The embedded aligner: exact Smith-Waterman on every pair, with pyopal for the alignments themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyopal
@@ -8,9 +8,12 @@ from scipy.sparse import coo_array
 
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_threads
-from foldlab.splits.homology import COVERAGE, HIT, NEAR_SCORE, is_homologous
+from foldlab.splits.homology import ALIGNER, HIT, NEAR_SCORE, align, is_homologous
+from foldlab.splits.screening import Encoded
 
-_ALIGNER = pyopal.Aligner("BLOSUM62", gap_open=11, gap_extend=1)
+PROBE_STEP = 16
+SHORT, LIKE_LENGTH = 150, 1.6
+"""Chance makes sequences homologous only up to this length, and within this ratio of lengths."""
 
 
 class EmbeddedAligner:
@@ -20,22 +23,33 @@ class EmbeddedAligner:
         return f"pyopal {pyopal.__version__}"
 
     def search(self, queries: Sequence[str], targets: Sequence[str] | None = None) -> np.ndarray:
-        sequences = queries if targets is None else targets
-        database, lengths = pyopal.Database(sequences, _ALIGNER.alphabet), np.array([*map(len, sequences)])
+        """`HIT` records that include every pair that `is_close`. Without targets, among the queries themselves."""
+        asked, every_query = Encoded(queries), np.arange(len(queries))
+        if targets is not None:
+            searched = Encoded(targets)
+            pairs = _screened(asked, searched, [(np.arange(len(targets)), every_query)])
+            return _aligned(queries, targets, pairs)
+        blocks = asked.blocks(every_query)
+        pairs = _screened(asked, asked, ((block, np.concatenate(blocks[at:])) for at, block in enumerate(blocks)))
+        return _aligned(queries, queries, np.sort(pairs[pairs[:, 0] != pairs[:, 1]])[:, ::-1])
 
-        def search_one(index: int) -> np.ndarray:
-            query, stop = queries[index], index if targets is None else len(lengths)
-            ends = _ALIGNER.align(query, database, mode="end", end=stop) if stop else []
-            found = np.array([(end.score, end.query_end + 1, end.target_end + 1) for end in ends]).reshape(-1, 3)
-            # An alignment that ends early cannot cover its sequence, which spares most tracebacks.
-            may_cover = (found[:, 1] >= COVERAGE * len(query)) & (found[:, 2] >= COVERAGE * lengths[:stop])
-            hits = _align(
-                index, query, database, np.flatnonzero((may_cover & (found[:, 0] > 0)) | (found[:, 0] >= NEAR_SCORE))
-            )
-            return hits[is_homologous(hits) | (hits["score"] >= NEAR_SCORE)]
+    def search_families(
+        self, queries: Sequence[str], targets: Sequence[str], families: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """`search` in a fraction of the time, for targets that come in families, such as the rows of alignments.
 
-        searches = progress(map_threads(search_one, range(len(queries))), "Aligning", len(queries))
-        return np.concatenate([np.zeros(0, HIT), *searches])
+        Every sixteenth is a probe. A weak hit on any probe makes the whole family suspect, and that is aligned
+        exactly. So are all pairs that may be homologous by chance, which no probe foretells.
+        """
+        asked, searched = Encoded(queries), Encoded(targets)
+        probes = np.unique(np.concatenate([family[::PROBE_STEP] for family in families]))
+        weak = _screened(asked, searched, [(probes, np.arange(len(queries)))])
+        hit_by = coo_array((np.ones(len(weak), bool), (weak[:, 1], weak[:, 0])), (len(targets), len(queries))).tocsr()
+        groups = [(family, np.unique(hit_by[family].indices)) for family in families]
+        for block in searched.blocks(np.flatnonzero(searched.lengths <= SHORT)):
+            low, high = searched.lengths[block[[0, -1]]] * [1 / LIKE_LENGTH, LIKE_LENGTH]
+            groups.append((block, np.flatnonzero((low <= asked.lengths) & (asked.lengths <= min(high, SHORT)))))
+        return _aligned(queries, targets, _screened(asked, searched, groups))
 
     def cluster(self, sequences: Sequence[str]) -> np.ndarray:
         """Greedy set cover, as in MMseqs2: the best-connected sequence takes its neighbours, and so on."""
@@ -51,29 +65,19 @@ class EmbeddedAligner:
         return centres
 
 
-def best_hits(queries: Sequence[str], targets: Sequence[str]) -> np.ndarray:
-    """One `HIT` for each query: its highest-scoring target, however weak."""
-    database = pyopal.Database(targets, _ALIGNER.alphabet)
-
-    def best(index: int) -> np.ndarray:
-        scores = [result.score for result in _ALIGNER.align(queries[index], database)]
-        if max(scores) <= 0:
-            return np.array([(index, 0, 0, 0, 0, 0)], HIT)
-        return _align(index, queries[index], database, np.argmax(scores, keepdims=True))
-
-    return np.concatenate(list(progress(map_threads(best, range(len(queries))), "Aligning", len(queries))))
+def _screened(queries: Encoded, targets: Encoded, groups: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """(P, 2) the pairs that pass, from groups of target numbers and query numbers."""
+    jobs = [(block, chosen) for members, chosen in groups if len(chosen) for block in targets.blocks(members)]
+    passed = map_threads(lambda job: targets.screen(job[0], queries, job[1]), jobs)
+    return np.concatenate([np.zeros((0, 2), np.int64), *progress(passed, "Searching", len(jobs))])
 
 
-def _align(index: int, query: str, database: pyopal.Database, chosen: np.ndarray) -> np.ndarray:
-    if len(chosen) == 0:
-        return np.zeros(0, HIT)
-    hits = []
-    for target, result in zip(
-        chosen, _ALIGNER.align(query, database.extract(chosen.tolist()), mode="full"), strict=True
-    ):
-        # pyopal's own identity leaves the gap columns out.
-        columns = result.alignment
-        query_coverage = (result.query_end - result.query_start + 1) / result.query_length
-        target_coverage = (result.target_end - result.target_start + 1) / result.target_length
-        hits.append((index, target, columns.count("M") / len(columns), query_coverage, target_coverage, result.score))
-    return np.array(hits, HIT)
+def _aligned(queries: Sequence[str], targets: Sequence[str], pairs: np.ndarray) -> np.ndarray:
+    def hits_of(own: np.ndarray) -> np.ndarray:
+        database = pyopal.Database([targets[target] for target in own[:, 1]], ALIGNER.alphabet)
+        hits = align(own[0, 0], queries[own[0, 0]], database, own[:, 1])
+        return hits[is_homologous(hits) | (hits["score"] >= NEAR_SCORE)]
+
+    pairs = np.unique(pairs, axis=0)
+    by_query = np.split(pairs, np.flatnonzero(np.diff(pairs[:, 0])) + 1) if len(pairs) else []
+    return np.concatenate([np.zeros(0, HIT), *progress(map_threads(hits_of, by_query), "Aligning", len(by_query))])

@@ -8,6 +8,7 @@ from typing import Any
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_json
 from foldlab.base.folders import FolderFormat
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_processes
 from foldlab.data import official_npz, official_parquet
@@ -16,7 +17,13 @@ from foldlab.data.manifests import manifest_hash, write_manifest
 from foldlab.data.store import Dataset
 from foldlab.splits.stored import BENCHMARK, PUBLIC_SPLITS, Benchmark, manifest_path
 
-EXPORT = FolderFormat("export", 1, "export.json", (*official_npz.FOLDERS.values(), "data", "manifests", "metadata"))
+_FINGERPRINT = "metadata/official_dataset_fingerprint.json"
+_ENTRIES = (
+    *(f"{folder}/chain_*.npz" for folder in official_npz.FOLDERS.values()),
+    *(f"data/{name}-#-of-#.parquet" for name in official_parquet.SPLIT_NAMES.values()),
+    *(f"manifests/{name}.txt" for name in (*PUBLIC_SPLITS, "all")),
+)
+EXPORT = FolderFormat("export", 1, "export.json", (*_ENTRIES, _FINGERPRINT))
 
 
 def export_official(source: StrPath, out: StrPath, format: str = "npz", force: bool = False) -> dict[str, Any]:
@@ -31,19 +38,19 @@ def export_official(source: StrPath, out: StrPath, format: str = "npz", force: b
         dataset = Dataset(source)
         splits = {"train": (dataset, dataset.ids)}
     plan = {"format": format, "data": {name: dataset.fingerprint for name, (dataset, _) in splits.items()}}
-    with EXPORT.claim(out, plan, force):
+    with claim_folder(EXPORT, out, plan, force) as work:
         jobs: list[partial[None]] = []
         for name, (dataset, ids) in splits.items():
             if format == "npz":
                 # The labels are written second.
-                done = out / official_npz.FOLDERS["labels"]
+                done = work / official_npz.FOLDERS["labels"]
                 jobs += [
-                    partial(_write_npz, out, dataset, id_)
+                    partial(_write_npz, work, dataset, id_)
                     for id_ in ids
                     if not (done / f"{chain_stem(id_)}.npz").exists()
                 ]
             else:
-                files = official_parquet.file_plan(out, name, ids).items()
+                files = official_parquet.file_plan(work, name, ids).items()
                 jobs += [
                     partial(official_parquet.write_file, path, name, dataset, part)
                     for path, part in files
@@ -52,8 +59,8 @@ def export_official(source: StrPath, out: StrPath, format: str = "npz", force: b
         for _ in progress(map_processes(call, jobs), "Exporting", len(jobs)):
             pass
         if len(splits) > 1:
-            _write_manifests(out, {name: ids for name, (_, ids) in splits.items()})
-        return EXPORT.finish(out, {"form": format, "chains": {name: len(ids) for name, (_, ids) in splits.items()}})
+            _write_manifests(work, {name: ids for name, (_, ids) in splits.items()})
+        return EXPORT.finish(work, {"form": format, "chains": {name: len(ids) for name, (_, ids) in splits.items()}})
 
 
 def _write_npz(out: Path, dataset: Dataset, chain_id: str) -> None:
@@ -65,4 +72,4 @@ def _write_manifests(out: Path, splits: dict[str, list[str]]) -> None:
     for name, ids in (splits | {"all": everything}).items():
         write_manifest(manifest_path(out, name), ids)
     hashes = {name: {"chain_count": len(ids), "sha256": manifest_hash(ids)} for name, ids in splits.items()}
-    write_json(out / "metadata" / "official_dataset_fingerprint.json", {"manifests": hashes})
+    write_json(out / _FINGERPRINT, {"manifests": hashes})

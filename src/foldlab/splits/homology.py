@@ -1,10 +1,9 @@
-"""What counts as homologous, and the interface of the programs that search for it."""
-
-from collections.abc import Sequence
-from typing import Protocol
+"""What counts as homologous, and what counts as close to that."""
 
 import numpy as np
+import pyopal
 
+MATRIX, GAP_OPEN, GAP_EXTEND = "BLOSUM62", 11, 1
 IDENTITY, COVERAGE = 0.30, 0.80
 """The paper's rule: identity over all columns of a local alignment, and coverage of both sequences."""
 NEAR_IDENTITY, NEAR_COVERAGE, NEAR_SCORE = 0.27, 0.60, 50
@@ -24,17 +23,19 @@ HIT = np.dtype(
 )
 
 
-class Searcher(Protocol):
-    name: str
+ALIGNER = pyopal.Aligner(MATRIX, gap_open=GAP_OPEN, gap_extend=GAP_EXTEND)
 
-    def describe(self) -> str:
-        """The program and its version, for the lock."""
 
-    def search(self, queries: Sequence[str], targets: Sequence[str] | None = None) -> np.ndarray:
-        """`HIT` records that include every pair that `is_close`. Without targets, among the queries themselves."""
-
-    def cluster(self, sequences: Sequence[str]) -> np.ndarray:
-        """For each of the distinct, sorted sequences, the index of its cluster's centre."""
+def align(number: int, query: str, targets: pyopal.Database, target_numbers: np.ndarray) -> np.ndarray:
+    """A `HIT` for each target. Each must score above 0."""
+    hits = []
+    for target, result in zip(target_numbers, ALIGNER.align(query, targets, mode="full"), strict=True):
+        # pyopal's own identity leaves the gap columns out.
+        columns = result.alignment
+        query_coverage = (result.query_end - result.query_start + 1) / result.query_length
+        target_coverage = (result.target_end - result.target_start + 1) / result.target_length
+        hits.append((number, target, columns.count("M") / len(columns), query_coverage, target_coverage, result.score))
+    return np.array(hits, HIT)
 
 
 def is_homologous(hits: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """`foldlab data pull nanofold`: the official benchmark from the Hugging Face Hub."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, read_json, write_text
+from foldlab.base.files import StrPath, StrPaths, as_paths, files_signature, read_json, write_text
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.data.manifests import manifest_hash, read_manifest
 from foldlab.splits.importing import find_splits, write_benchmark
@@ -27,12 +27,11 @@ def pull_nanofold(
     repository: str = OFFICIAL_REPOSITORY,
     revision: str | None = None,
     mirror: str | None = None,
-    classifications: Sequence[StrPath] = (),
+    classifications: StrPaths = (),
     force: bool = False,
 ) -> dict[str, Any]:
     """Download a Parquet data set, check its manifests against the published hashes, and import it as a benchmark."""
     out, hub = Path(out), HfApi(endpoint=mirror)
-    folder = out / DOWNLOAD
 
     def fetch(commit: str | None, *patterns: str) -> str:
         try:
@@ -47,7 +46,10 @@ def pull_nanofold(
             ) from error
         return str(commit)
 
-    with BENCHMARK.claim(out, {"repository": repository, "revision": revision}, force):
+    tables = as_paths(classifications)
+    plan = {"repository": repository, "revision": revision, "classifications": files_signature(tables)}
+    with claim_folder(BENCHMARK, out, plan, force) as work:
+        folder = work / DOWNLOAD
         # A continued pull keeps to the commit that it began with.
         pinned = folder / "commit"
         commit = fetch(pinned.read_text() if pinned.exists() else revision, "manifests/*", _FINGERPRINT)
@@ -56,9 +58,7 @@ def pull_nanofold(
         log.info(f"Downloading {repository} at {commit[:12]}.")
         fetch(commit, "*.parquet")
         origin = {"origin": {"repository": repository, "commit": commit}}
-        lock = write_benchmark(
-            find_splits(folder, folder / "manifests"), out, [Path(path) for path in classifications], origin
-        )
+        lock = write_benchmark(find_splits(folder, folder / "manifests"), work, tables, origin)
         shutil.rmtree(folder)
         return lock
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_below, files_signature
+from foldlab.base.files import StrPath, StrPaths, as_paths, files_below, files_signature
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.base.workers import chunks
 from foldlab.data import official_npz, official_parquet, store
@@ -39,7 +40,7 @@ def import_official(
     source: StrPath,
     out: StrPath,
     manifests: StrPath | None = None,
-    classifications: Sequence[StrPath] = (),
+    classifications: StrPaths = (),
     force: bool = False,
 ) -> dict[str, Any]:
     """Import a folder that holds `processed_features` and `processed_labels`, or Parquet files named by split.
@@ -51,7 +52,7 @@ def import_official(
     if not source.is_dir():
         raise UserError(f"{source} is not a folder. Give the folder that holds the npz folders or the Parquet files.")
     splits = find_splits(source, Path(manifests) if manifests else None)
-    tables = [Path(path) for path in classifications]
+    tables = as_paths(classifications)
     files = [
         path
         for path in files_below(source)
@@ -60,10 +61,10 @@ def import_official(
     plan = {"source": files_signature(files + tables), "chains": {name: split.ids for name, split in splits.items()}}
     if "val" not in splits:
         log.info(f"{source} has no validation split, so it becomes a data set, for `foldlab split`.")
-        with DATA_SET.claim(out, plan, force):
-            return _write(splits["train"], out)
-    with BENCHMARK.claim(out, plan, force):
-        return write_benchmark(splits, out, tables, {})
+        with claim_folder(DATA_SET, out, plan, force) as work:
+            return _write(splits["train"], work)
+    with claim_folder(BENCHMARK, out, plan, force) as work:
+        return write_benchmark(splits, work, tables, {})
 
 
 def find_splits(source: Path, manifests: Path | None) -> dict[str, StoredSplit]:
@@ -119,7 +120,7 @@ def _write(split: StoredSplit, folder: Path) -> dict[str, Any]:
     if implausible:
         log.warning(
             f"Chains with impossible atoms: {len(implausible):,}, such as {implausible[0]}. They stay as published, "
-            f"so that scores compare, and are listed in {folder / DATA_SET.summary}."
+            f"so that scores compare, and are listed in their {DATA_SET.summary}."
         )
     return store.finish(folder, rows, {"chains_with_impossible_atoms": implausible})
 

@@ -1,4 +1,4 @@
-"""Homology at scale with MMseqs2 (Steinegger and Söding, Nat. Biotechnol. 35, 2017)."""
+"""Clustering at scale with MMseqs2 (Steinegger and Söding, Nat. Biotechnol. 35, 2017)."""
 
 import shutil
 import subprocess
@@ -9,15 +9,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from foldlab.base.errors import UserError, missing_program
-from foldlab.base.workers import core_count
-from foldlab.splits.homology import COVERAGE, HIT, IDENTITY, NEAR_IDENTITY
+from foldlab.splits.homology import COVERAGE, IDENTITY
 
 # One thread, as in the paper's pipeline: more can change the clusters.
 _CLUSTER_FLAGS = f"--min-seq-id {IDENTITY} -c {COVERAGE} --cov-mode 0 --threads 1"
-_SEARCH_FLAGS = (
-    f"-s 7.5 -e 100 --max-seqs 20000 --alignment-mode 3 --min-seq-id {NEAR_IDENTITY} "
-    "--format-output query,target,fident,qcov,tcov,raw"
-)
 
 
 class MMseqs2:
@@ -25,7 +20,7 @@ class MMseqs2:
 
     def __init__(self) -> None:
         if not self.is_installed():
-            raise missing_program("Homology search at this size", "mmseqs2")
+            raise missing_program("Clustering at this size", "mmseqs2")
 
     @staticmethod
     def is_installed() -> bool:
@@ -33,21 +28,6 @@ class MMseqs2:
 
     def describe(self) -> str:
         return f"MMseqs2 {_run('version', Path()).strip()}"
-
-    def search(self, queries: Sequence[str], targets: Sequence[str] | None = None) -> np.ndarray:
-        if len(queries) == 0 or (targets is not None and len(targets) == 0):
-            return np.zeros(0, HIT)
-        with TemporaryDirectory(prefix="foldlab-") as name:
-            folder = Path(name)
-            _write_fasta(folder / "queries.fasta", queries)
-            _write_fasta(folder / "targets.fasta", queries if targets is None else targets)
-            _run(
-                f"easy-search queries.fasta targets.fasta hits.tsv work {_SEARCH_FLAGS} --threads {core_count()}",
-                folder,
-            )
-            table = folder / "hits.tsv"
-            hits = np.loadtxt(table, HIT, ndmin=1) if table.stat().st_size else np.zeros(0, HIT)
-        return hits[hits["query"] != hits["target"]] if targets is None else hits
 
     def cluster(self, sequences: Sequence[str]) -> np.ndarray:
         with TemporaryDirectory(prefix="foldlab-") as name:

@@ -8,15 +8,17 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import atomic, read_text
+from foldlab.base.parquet import ERRORS, open_parquet, parquet_writer
 from foldlab.data.example import ChainInfo
 from foldlab.splits.allocation import Units, draw_key
-from foldlab.splits.homology import Searcher, is_close
+from foldlab.splits.clustering import Clusterer
+from foldlab.splits.embedded import EmbeddedAligner
+from foldlab.splits.homology import is_close
 from foldlab.splits.strata import FIELDS, stratum
 from foldlab.structure.names import normal_name, pdb_entry
 
@@ -32,8 +34,8 @@ class Pool:
     @classmethod
     def read(cls, *paths: Path) -> Self:
         try:
-            table = pa.concat_tables([pq.ParquetFile(path).read() for path in paths]).sort_by("id")
-        except (OSError, pa.ArrowException) as error:
+            table = pa.concat_tables([open_parquet(path).read() for path in paths]).sort_by("id")
+        except ERRORS as error:
             raise UserError(
                 f"{' or '.join(map(str, paths))} is missing or damaged. Restore it, or split again."
             ) from error
@@ -41,8 +43,8 @@ class Pool:
 
     def write(self, path: Path) -> None:
         schema = pa.schema([(name, pa.bool_() if name == "isolated" else pa.string()) for name in COLUMNS])
-        with atomic(path) as temporary:
-            pq.write_table(pa.table(self.columns, schema), temporary, compression="zstd")
+        with atomic(path) as temporary, parquet_writer(temporary, schema) as writer:
+            writer.write_table(pa.table(self.columns, schema))
 
     def __len__(self) -> int:
         return len(self["id"])
@@ -105,19 +107,19 @@ def make_pool(chains: Sequence[ChainInfo], clusters: dict[str, str], domain_clas
     )
 
 
-def mark_isolated(pool: Pool, searcher: Searcher) -> Pool:
+def mark_isolated(pool: Pool) -> Pool:
     """Search the units' chains against each other. Clusters alone leave close pairs in different units."""
     chains = pool.representatives
-    hits = searcher.search(chains["sequence"].tolist())
+    hits = EmbeddedAligner().search(chains["sequence"].tolist())
     hits = hits[is_close(hits)]
     linked = chains["id"][np.concatenate([hits["query"], hits["target"]])]
     return Pool(pool.columns | {"isolated": ~pool.has("unit", linked)})
 
 
-def find_clusters(chains: Sequence[ChainInfo], searcher: Searcher) -> dict[str, str]:
+def find_clusters(chains: Sequence[ChainInfo], clusterer: Clusterer) -> dict[str, str]:
     """Distinct sequences in sorted order go in, so neither duplicates nor the input's order can move a cluster."""
     sequences = sorted({chain.sequence for chain in chains})
-    centres = dict(zip(sequences, searcher.cluster(sequences), strict=True))
+    centres = dict(zip(sequences, clusterer.cluster(sequences), strict=True))
     return {chain.id: sequences[centres[chain.sequence]] for chain in chains}
 
 

@@ -1,7 +1,6 @@
 """`foldlab split`: a pool of chains to a hash-locked benchmark and its private folder."""
 
 import hashlib
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +11,19 @@ from pydantic import Field
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_bytes
+from foldlab.base.output.folder import claim_folder, working_folder
+from foldlab.base.output.rules import delete
 from foldlab.base.progress import log
 from foldlab.base.settings import Settings
 from foldlab.data.classifications import read_domain_classes
+from foldlab.data.layout import DATA_SET
 from foldlab.data.manifests import write_manifest
-from foldlab.splits import searchers
-from foldlab.splits.alignment_rows import write_split_data
+from foldlab.splits.alignment_rows import MAX_EXACT_PAIRS, write_split_data
 from foldlab.splits.allocation import draw_key
 from foldlab.splits.balance import field_counts
-from foldlab.splits.homology import COVERAGE, IDENTITY, Searcher
+from foldlab.splits.clustering import Choice, Clusterer, choose_clusterer
+from foldlab.splits.embedded import EmbeddedAligner
+from foldlab.splits.homology import COVERAGE, IDENTITY
 from foldlab.splits.pool import Pool, find_clusters, make_pool, mark_isolated, read_clusters
 from foldlab.splits.salt import settle_salt
 from foldlab.splits.sources import Source, open_source
@@ -29,6 +32,8 @@ from foldlab.splits.stored import (
     LACKING,
     POOL,
     PRIVATE,
+    PUBLIC_SPLITS,
+    WHOLE_POOL,
     data_path,
     lock_split,
     manifest_path,
@@ -43,10 +48,10 @@ class SplitSettings(Settings):
     hidden: int | None = Field(default=None, ge=0)
     """By default each is a tenth of the units, and at most 1,000."""
     spare: int | None = Field(default=None, ge=0)
-    """Units in no split, which give the salt a choice. By default, as many as are hidden."""
+    """Units in no split, which give the salt a choice. By default, a partner for each hidden one."""
     seed: int = 0
     protocol: Literal["strict", "paper"] = "strict"
-    homology: searchers.Choice = "auto"
+    homology: Choice = "auto"
     classifications: tuple[Path, ...] = ()
     clusters: Path | None = None
     exclude: tuple[Path, ...] = ()
@@ -61,6 +66,9 @@ class Draw:
 
     splits: dict[str, Pool]
     outside: Pool
+    paired: bool
+    guessable: float
+    """The share of the hidden chains that someone with the source can name."""
 
     @property
     def candidates(self) -> Pool:
@@ -73,32 +81,47 @@ def make_split(
 ) -> dict[str, Any]:
     """Split a data set or a chain cache, and return the public lock. Nothing in `out` depends on the salt."""
     out, private, settings = Path(out), Path(private), settings or SplitSettings()
-    if private.resolve().is_relative_to(out.resolve()):
-        raise UserError(f"The private folder {private} must lie outside {out}, which is meant to be shared.")
     chains = open_source(Path(source), settings.data, settings.exclude)
-    for written in (out / "data", private / "data"):
-        if chains.data and chains.data.folder.resolve().is_relative_to(written.resolve()):
-            raise UserError(f"The split would write over its own source, {chains.data.folder}. Choose another folder.")
+    _require_apart(out, private, [Path(source), *([chains.data.folder] if chains.data else [])])
     settings = settings.model_copy(update={"classifications": settings.classifications or chains.classifications})
-    searcher = searchers.for_pool(settings.homology, len({chain.sequence for chain in chains.chains + chains.excluded}))
-    plan = _plan(chains, settings, searcher)
-    with BENCHMARK.claim(out, plan, force):
+    clusterer = choose_clusterer(settings.homology, len({chain.sequence for chain in chains.chains + chains.excluded}))
+    plan = _plan(chains, settings, clusterer)
+    with claim_folder(BENCHMARK, out, plan, force) as public:
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
         salt_hash = settle_salt(private, settings.salt_file)
-        with PRIVATE.claim(private, plan | {"salt": salt_hash}, force, reopen=True):
-            saved = private / "work" / POOL
-            pool = Pool.read(saved) if saved.exists() else _build_pool(chains, settings, searcher)
+        with claim_folder(PRIVATE, private, plan | {"salt": salt_hash}, force, reopen=True) as secret:
+            saved = secret / WHOLE_POOL
+            pool = Pool.read(saved) if saved.exists() else _build_pool(chains, settings, clusterer)
             draw = draw_splits(pool, settings, salt_hash)
             _require_data(chains, draw, private / LACKING)
             # Saved only now: after a refusal, the corrected command must not meet unfinished work.
             pool.write(saved)
-            lock = _write_public(out, chains, pool, draw, settings, searcher)
+            lock = _write_public(public, chains, pool, draw, settings, clusterer)
             _write_private(
-                private, chains, pool, draw, {"salt_sha256": salt_hash, "benchmark_fingerprint": lock["fingerprint"]}
+                secret, chains, pool, draw, {"salt_sha256": salt_hash, "benchmark_fingerprint": lock["fingerprint"]}
             )
-            lock = BENCHMARK.finish(out, lock)
-            shutil.rmtree(private / "work")
-            return lock
+            delete(secret, WHOLE_POOL)
+        return BENCHMARK.finish(public, lock)
+
+
+def _require_apart(out: Path, private: Path, sources: list[Path]) -> None:
+    """`out` is meant to be shared, so nothing that holds hidden labels or the salt may lie in it."""
+    own = {
+        data_path(folder, split).resolve()
+        for folder in (out, working_folder(BENCHMARK, out))
+        for split in PUBLIC_SPLITS
+    }
+    stored = [
+        folder for folder in DATA_SET.started_below(out) + PRIVATE.started_below(out) if folder.resolve() not in own
+    ]
+    for path in (private, *sources, *stored):
+        if path in stored or path.resolve().is_relative_to(out.resolve()):
+            raise UserError(
+                f"{path} must lie outside {out}, which is meant to be shared, because it could give away the hidden "
+                "split. Choose another --out."
+            )
+    if within := [path for path in sources if path.resolve().is_relative_to((private / "data").resolve())]:
+        raise UserError(f"The split would write over its own source, {within[0]}. Choose another private folder.")
 
 
 def draw_splits(pool: Pool, settings: SplitSettings, salt_hash: str) -> Draw:
@@ -111,16 +134,16 @@ def draw_splits(pool: Pool, settings: SplitSettings, salt_hash: str) -> Draw:
 
     sizes = units.resolve_sizes(settings.train, settings.val, settings.hidden, settings.spare)
     train, val = units.draw_public(sizes, keys)
-    hidden = units.draw_hidden(sizes.hidden, train | val, keys(f"hidden_val_fixed_public:{salt_hash}"))
+    hidden, guessable = units.draw_hidden(sizes, train | val, keys(f"hidden_val_fixed_public:{salt_hash}"))
     splits = {"train": chains.where(train), "val": chains.where(val), "hidden": chains.where(hidden)}
-    return Draw(splits, chains.where(~train & ~val))
+    return Draw(splits, chains.where(~train & ~val), sizes.paired, guessable)
 
 
-def _plan(source: Source, settings: SplitSettings, searcher: Searcher) -> dict[str, Any]:
+def _plan(source: Source, settings: SplitSettings, clusterer: Clusterer) -> dict[str, Any]:
     return settings.model_dump(include={"train", "val", "hidden", "spare", "seed", "protocol"}) | {
         "source": source.digest(),
         "data": source.data.fingerprint if source.data else None,
-        "homology": searcher.describe(),
+        "homology": [settings.homology, clusterer.describe()],
         "classifications": sorted(map(_file_hash, settings.classifications)),
         "clusters": _file_hash(settings.clusters) if settings.clusters else None,
     }
@@ -130,17 +153,17 @@ def _file_hash(path: Path) -> str:
     return hashlib.sha256(read_bytes(path)).hexdigest()
 
 
-def _build_pool(source: Source, settings: SplitSettings, searcher: Searcher) -> Pool:
+def _build_pool(source: Source, settings: SplitSettings, clusterer: Clusterer) -> Pool:
     classes = read_domain_classes(settings.classifications)
     if settings.clusters:
         clusters = read_clusters(settings.clusters, source.chains)
     else:
-        log.info(f"Clustering {len(source.chains):,} chains with {searcher.describe()}.")
-        clusters = find_clusters(source.chains + source.excluded, searcher)
+        log.info(f"Clustering {len(source.chains):,} chains with {clusterer.describe()}.")
+        clusters = find_clusters(source.chains + source.excluded, clusterer)
     pool = make_pool(source.chains, clusters, classes, settings.seed)
     if settings.protocol == "strict":
         log.info(f"Searching {len(pool.representatives):,} units against each other.")
-        pool = mark_isolated(pool, searcher)
+        pool = mark_isolated(pool)
     return pool
 
 
@@ -160,29 +183,28 @@ def _require_data(source: Source, draw: Draw, listing: Path) -> None:
 
 
 def _write_public(
-    out: Path, source: Source, pool: Pool, draw: Draw, settings: SplitSettings, searcher: Searcher
+    out: Path, source: Source, pool: Pool, draw: Draw, settings: SplitSettings, clusterer: Clusterer
 ) -> dict[str, Any]:
     train, val = (draw.splits[name]["id"].tolist() for name in ("train", "val"))
     fingerprints, row_filter = dict.fromkeys(("train", "val")), None
     if source.data:
         # Every unit that any salt could hide, so that the missing rows say nothing of which were.
-        held_out = sorted([*draw.splits["val"]["sequence"], *draw.outside["sequence"]])
-        rows = sum(source.data.msa_rows(id_) - 1 for id_ in train)
-        row_searcher = (
-            searchers.for_pairs(settings.homology, rows * len(held_out)) if settings.protocol == "strict" else None
+        held_out = sorted([*draw.splits["val"]["sequence"], *draw.outside["sequence"]]) * (
+            settings.protocol == "strict"
         )
-        if row_searcher:
-            log.info(
-                f"Searching {rows:,} training alignment rows for held-out sequences with {row_searcher.describe()}."
-            )
-        written = write_split_data(source.data, train, data_path(out, "train"), held_out, row_searcher)
+        rows = sum(source.data.msa_rows(id_) - 1 for id_ in train)
+        exact = settings.homology == "embedded" or rows * len(held_out) <= MAX_EXACT_PAIRS
+        if held_out:
+            log.info(f"Searching {rows:,} training alignment rows for {len(held_out):,} held-out sequences.")
+        written = write_split_data(source.data, train, data_path(out, "train"), held_out, exact)
         fingerprints = {
             "train": written["fingerprint"],
             "val": write_split_data(source.data, val, data_path(out, "val"))["fingerprint"],
         }
-        if row_searcher:
+        if held_out:
             row_filter = {
-                "program": row_searcher.describe(),
+                "program": EmbeddedAligner().describe(),
+                "exact": exact,
                 "rows": rows,
                 "dropped": written["alignment_rows_dropped"],
             }
@@ -194,6 +216,8 @@ def _write_public(
         "seed": settings.seed,
         "splits": splits,
         "hidden_chains": len(draw.splits["hidden"]),
+        "hidden_guessable_share": draw.guessable,
+        "paired_spares": draw.paired,
         "pool": {
             "chains": len(pool),
             "clusters": len(set(pool["cluster"])),
@@ -203,8 +227,8 @@ def _write_public(
             "excluded": len(source.excluded),
         },
         "homology": {
-            "searcher": searcher.name,
-            "program": searcher.describe(),
+            "searcher": clusterer.name,
+            "program": clusterer.describe(),
             "identity": IDENTITY,
             "coverage": COVERAGE,
             "given_clusters_sha256": _file_hash(settings.clusters) if settings.clusters else None,

@@ -9,13 +9,25 @@ from typing import Any
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.base.folders import FolderFormat
+from foldlab.data.layout import DATA_SET
 from foldlab.data.manifests import manifest_hash, read_manifest, write_manifest
 from foldlab.data.store import Dataset
 
-POOL, DOWNLOAD, LACKING, RUNS = "pool.parquet", "download", "lacking.txt", "run-scores"
+POOL, DOWNLOAD, LACKING, RUNS = "pool.parquet", ".download", "lacking.txt", "run-scores"
 PUBLIC_SPLITS = ("train", "val")
-BENCHMARK = FolderFormat("benchmark", 1, "benchmark.json", ("manifests", "data", POOL, DOWNLOAD))
-PRIVATE = FolderFormat("private folder", 1, "private.json", ("manifests", "data", POOL, RUNS, "work"))
+WHOLE_POOL = f"work/{POOL}"
+
+
+def _split_entries(split: str) -> tuple[str, ...]:
+    return f"manifests/{split}.txt", *DATA_SET.within(f"data/{split}")
+
+
+BENCHMARK = FolderFormat(
+    "benchmark", 1, "benchmark.json", (*_split_entries("train"), *_split_entries("val"), POOL, f"{DOWNLOAD}/**")
+)
+PRIVATE = FolderFormat(
+    "private folder", 1, "private.json", (*_split_entries("hidden"), "manifests/candidates.txt", POOL, WHOLE_POOL)
+)
 
 
 class _SplitFolder:

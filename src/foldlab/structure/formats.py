@@ -3,62 +3,77 @@
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import gemmi
 
 from foldlab.base.errors import UserError, missing_extra, one_line
 from foldlab.base.files import read_bytes, read_text, split_name
+from foldlab.structure.pdb_text import parse_pdb
 
-EXTENSIONS = (".cif", ".mmcif", ".bcif", ".pdb", ".ent")
-"""Richest format first."""
-
-# Columns 77-80 give elements and charges, which atom names imply; files from the 1990s keep line numbers there.
-_PDB_COLUMNS = 76
-# gemmi reads an overflowed or shifted coordinate as 0.
-_BAD_COORDINATES = re.compile(r"\n(?:ATOM  |HETATM)(?!.{24}[-+\d. ]{24})")
-# Refinement programs state the resolution in this remark alone.
-_REFINED_RESOLUTION = re.compile(r"\nREMARK   3 +RESOLUTION RANGE HIGH \(ANGSTROMS\) *: *(\d+\.\d+)")
-
-
-def is_structure_file(path: Path) -> bool:
-    return split_name(path)[1] in EXTENSIONS
+# gemmi's own detection cannot be had together with its options for PDB files.
+_MMCIF = re.compile(r"(?:\s|#.*+)*+(?i:data_)")
+_NEEDED_COLUMNS = {"id": "1", "type_symbol": "X", "label_alt_id": ".", "B_iso_or_equiv": "0"}
+"""Without the first three gemmi finds no atoms, and without the last it makes one up."""
+_SAME_COLUMNS = ("asym_id", "comp_id", "atom_id")
+_MODEL_CIF = ("_ma_data", "_ma_model_list", "_ma_qa_metric")
+_PREDICTED = re.compile(r"(?i)THEORETICAL MODEL|\b(?:ALPHAFOLD|ESMFOLD)\b.*\bPREDICTION")
 
 
-def parse_file(path: Path) -> gemmi.Structure:
-    if not is_structure_file(path):
-        raise UserError(
-            f"{path} is not a structure file: its name must end in {', '.join(EXTENSIONS)}, or those and .gz."
-        )
-    extension = split_name(path)[1]
+class Parsed(NamedTuple):
+    structure: gemmi.Structure
+    """With the first model alone."""
+    models: int
+    predicted: str | None
+    """What in the header says so."""
+
+
+def parse_file(path: Path) -> Parsed:
+    """The content tells PDB from mmCIF, whatever the file's name."""
     try:
-        if extension == ".bcif":
-            return gemmi.make_structure_from_block(_read_binary_cif(path))
-        return _read_pdb(path) if extension in (".pdb", ".ent") else _read_mmcif(path)
+        if split_name(path)[1] == ".bcif":
+            return _from_block(_read_binary_cif(path))
+        text = read_text(path)
+        if _MMCIF.match(text):
+            return _from_block(_read_mmcif(text, path))
+        structure, models = parse_pdb(text, path)
+        is_casp = text.startswith("PFRMAT")
+        return Parsed(structure, models, "it is in CASP's format" if is_casp else _stated_prediction(structure))
     except UserError:
         raise
     except (RuntimeError, ValueError, IndexError) as error:
-        raise UserError(f"{path} is not a valid {extension} file: {one_line(error)}") from error
+        raise UserError(f"{path} is not a valid structure file: {one_line(error)}") from error
 
 
-def _read_pdb(path: Path) -> gemmi.Structure:
-    text = "\n" + read_text(path)
-    if bad := _BAD_COORDINATES.search(text):
-        line = text.count("\n", 0, bad.end())
-        found = text[bad.start() + 1 :].partition("\n")[0][30:54]
-        raise UserError(f"{path}, line {line}: columns 31-54 must hold three finite coordinates, not {found!r}.")
-    # One byte a character keeps the columns in place.
-    parsed = gemmi.read_pdb_string(text[1:].encode("ascii", "replace"), max_line_length=_PDB_COLUMNS)
-    if not parsed.resolution and (refined := _REFINED_RESOLUTION.search(text)):
-        parsed.resolution = float(refined[1])
-    return parsed
+def _stated_prediction(structure: gemmi.Structure) -> str | None:
+    info = dict(structure.info)
+    found = _PREDICTED.search(info.get("_exptl.method") or info.get("_struct.title", ""))
+    return f"its header says {found[0]}" if found else None
 
 
-def _read_mmcif(path: Path) -> gemmi.Structure:
-    document = gemmi.cif.read_string(read_text(path).encode("ascii", "replace"))
+def _read_mmcif(text: str, path: Path) -> gemmi.cif.Block:
+    document = gemmi.cif.read_string(text.encode("ascii", "replace"))
     blocks = [block for block in document if block.find_values("_atom_site.Cartn_x")]
     if not blocks:
         raise UserError(f"{path} holds no atoms: it has no _atom_site table.")
-    return gemmi.make_structure_from_block(blocks[0])
+    return blocks[0]
+
+
+def _from_block(block: gemmi.cif.Block) -> Parsed:
+    if atoms := block.find_mmcif_category("_atom_site.").loop:
+        for name, value in _NEEDED_COLUMNS.items():
+            if not block.find_values(f"_atom_site.{name}"):
+                atoms.add_columns([f"_atom_site.{name}"], value)
+        for name in _SAME_COLUMNS:
+            if not block.find_values(f"_atom_site.label_{name}") and (
+                own := block.find_values(f"_atom_site.auth_{name}")
+            ):
+                own.tag = f"_atom_site.label_{name}"
+    structure = gemmi.make_structure_from_block(block)
+    models = len(structure)
+    del structure[1:]
+    is_model_cif = any(name.startswith(_MODEL_CIF) for name in block.get_mmcif_category_names())
+    return Parsed(structure, models, "it is in ModelCIF" if is_model_cif else _stated_prediction(structure))
 
 
 def _read_binary_cif(path: Path) -> gemmi.cif.Block:

@@ -1,7 +1,7 @@
 """Structure files to protein chains."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -9,13 +9,18 @@ import gemmi
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, split_name
+from foldlab.base.files import StrPath
+from foldlab.base.progress import log
+from foldlab.structure.chains import Residues, find_chains
+from foldlab.structure.finding import only_structure, structure_name
 from foldlab.structure.formats import parse_file
 from foldlab.structure.names import pdb_entry
-from foldlab.structure.record import MAX_COORDINATE, Chain, Structure, find_breaks
-from foldlab.structure.residues import ATOM_NAMES, CA, LETTERS, NAMES, SLOTS, UNKNOWN, O, to_letters
+from foldlab.structure.record import MAX_COORDINATE, Chain, Structure
+from foldlab.structure.residues import ATOM_NAMES, CA, LETTERS, NAMES, SLOTS, UNKNOWN, N, to_letters
+from foldlab.structure.unwrapping import unwrapped
 
 _SAME_ATOM_DISTANCE = 3.0
+_PREDICTOR_IN_NAME = re.compile(r"(?i)(?:alpha|colab|esm|open|omega|rosetta)fold|i-?tasser|relaxed_|^ranked_\d")
 
 # Protonation states as force fields name them, and the two amino acids that have letters but no type of their own.
 _PARENTS = {
@@ -41,52 +46,55 @@ def _slot_table() -> tuple[np.ndarray, np.ndarray]:
 _KNOWN_ATOMS, _SLOT_OF_ATOM = _slot_table()
 
 
-@dataclass(frozen=True)
-class _Residues:
-    """Every residue of a model, protein or not, as atom14 arrays."""
-
-    records: list[gemmi.Residue]
-    names: np.ndarray
-    aatype: np.ndarray
-    known: np.ndarray
-    """The name is that of an amino acid."""
-    in_polymer: np.ndarray
-    """The file lists it as part of a polymer, and not as a ligand."""
-    numbers: np.ndarray
-    insertion_codes: np.ndarray
-    positions: np.ndarray
-    mask: np.ndarray
-    b_factors: np.ndarray
-    occupancy: np.ndarray
-    has_alternates: np.ndarray
-
-
 def read_structure(path: StrPath) -> Structure:
-    """Read the protein chains of the first model of a PDB, mmCIF or BinaryCIF file, gzipped or not.
+    """Read the protein chains of the first model of a PDB, mmCIF or BinaryCIF file, compressed or not.
 
     Each residue takes its best-occupied alternate location, and modified residues become their parents.
     Waters, ligands, nucleic acids, hydrogens and OXT are left out.
     """
-    path = Path(path)
-    parsed = parse_file(path)
-    del parsed[1:]
+    path = only_structure(Path(path))
+    parsed, models, predicted = parse_file(path)
     if len(parsed) == 0 or parsed[0].count_atom_sites() == 0:
-        raise UserError(f"{path} holds no atoms.")
+        raise UserError(f"{path} holds no atoms in PDB or mmCIF format.")
     residues = _tabulate(parsed, path)
-    rows = {name: _protein_rows(residues, found) for name, found in _rows_by_chain(parsed[0]).items()}
-    rows = {name: found for name, found in rows.items() if len(found)}
-    if not rows:
+    found = find_chains(residues)
+    if not found:
         examples = ", ".join(list(dict.fromkeys(record.name for record in residues.records))[:6])
         raise UserError(f"{path} holds no protein chain, only residues such as {examples}.")
-    sizes = _assembly_sizes(parsed, {name: residues.records[found[0]].subchain for name, found in rows.items()})
-    info = dict(parsed.info)
+    if models > 1:
+        log.info(f"{path} has {models:,} models, and the first is used.")
+    sizes = _assembly_sizes(parsed, {name: residues.records[rows[0]].subchain for name, rows in found.items()})
+    info, box = dict(parsed.info), np.array(parsed.cell.orth.mat).T if parsed.cell.is_crystal() else None
+    chains = (_chain(parsed, residues, name, rows, sizes.get(name)) for name, rows in found.items())
+    entry, date = pdb_entry(info.get("_entry.id", "")), info.get("_pdbx_database_status.recvd_initial_deposition_date")
+    is_stated = parsed.resolution > 0 or entry or date or "_exptl.method" in info
     return Structure(
-        name=split_name(path)[0],
-        chains=tuple(_chain(parsed, residues, name, found, sizes.get(name)) for name, found in rows.items()),
-        entry=pdb_entry(info.get("_entry.id", "")),
+        name=structure_name(path),
+        chains=tuple(_whole(chain, box, path) for chain in chains),
+        entry=entry,
         resolution=parsed.resolution if parsed.resolution > 0 else None,
-        date=info.get("_pdbx_database_status.recvd_initial_deposition_date"),
+        date=date,
+        predicted=predicted
+        or (None if is_stated else _sign_of_prediction(path, residues, np.concatenate([*found.values()]))),
+        models=models,
     )
+
+
+def _whole(chain: Chain, box: np.ndarray | None, path: Path) -> Chain:
+    if (positions := unwrapped(chain.positions, chain.mask, chain.numbers, box)) is None:
+        return chain
+    log.info(f"{path}: a periodic box cuts chain '{chain.name}', which is made whole.")
+    return replace(chain, positions=positions)
+
+
+def _sign_of_prediction(path: Path, residues: Residues, rows: np.ndarray) -> str | None:
+    """Many predictors write no header, but they put one confidence in the B factors of each residue."""
+    if named := _PREDICTOR_IN_NAME.search(path.name):
+        return f"its name has {named[0]!r}"
+    values, mask = residues.b_factors[rows], residues.mask[rows]
+    own = values[:, CA, None]
+    is_plddt = mask[:, N].any() and ((values == own) | ~mask).all() and 0 < own.min() < own.max() <= 100
+    return "its B factors look like pLDDT" if is_plddt and len(np.unique(own)) > 2 else None
 
 
 @cache
@@ -107,7 +115,7 @@ def _types(parsed: gemmi.Structure, names: list[str]) -> np.ndarray:
     return np.array([types[name] for name in names], np.int64)
 
 
-def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
+def _tabulate(parsed: gemmi.Structure, path: Path) -> Residues:
     parsed.remove_empty_chains()
     records = [residue for chain in parsed[0] for residue in chain]
     try:
@@ -144,8 +152,10 @@ def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
 
     polymer = atoms.entity_type[first] == gemmi.EntityType.Polymer.value
     codes = atoms.icodes[first].astype(np.uint32)
-    return _Residues(
+    return Residues(
         records=records,
+        chain_names=chain_names,
+        parts=np.repeat(np.arange(len(parsed[0])), [len(chain) for chain in parsed[0]]),
         names=np.array(residue_names),
         aatype=aatype,
         known=types >= 0,
@@ -154,7 +164,7 @@ def _tabulate(parsed: gemmi.Structure, path: Path) -> _Residues:
         insertion_codes=np.where(codes == ord(" "), 0, codes).astype(np.uint32).view("U1"),
         positions=spread(atoms.pos, np.float32),
         mask=spread(slots >= 0, bool),
-        b_factors=spread(atoms.b_iso, np.float32)[:, CA],
+        b_factors=spread(atoms.b_iso, np.float32),
         occupancy=np.add.reduceat(atoms.occ, first) / sizes,
         has_alternates=np.logical_or.reduceat((atoms.altlocs != 0) | (atoms.occ < 1), first),
     )
@@ -178,31 +188,9 @@ def _choose_atoms(atoms: gemmi.FlatStructure, owner: np.ndarray, slots: np.ndarr
     return ranked[is_best], ranked[others[apart & (altlocs[others] == altlocs[others - 1])]]
 
 
-def _rows_by_chain(model: gemmi.Model) -> dict[str, np.ndarray]:
-    """A chain may come in several parts."""
-    parts, start = defaultdict(list), 0
-    for chain in model:
-        parts[chain.name].append(np.arange(start, start := start + len(chain)))
-    return {name: np.concatenate(found) for name, found in parts.items()}
-
-
-def _protein_rows(residues: _Residues, rows: np.ndarray) -> np.ndarray:
-    """The amino acids of one chain, less free ones in the solvent and the minor side of a microheterogeneity."""
-    rows = rows[np.where(residues.known[rows], residues.mask[rows].any(-1), residues.mask[rows, :O].all(-1))]
-    if len(rows) == 0:
-        return rows
-    numbers, codes = residues.numbers[rows], residues.insertion_codes[rows]
-    rivals = (numbers[1:] == numbers[:-1]) & (codes[1:] == codes[:-1]) & residues.has_alternates[rows[1:]]
-    site = np.r_[0, np.cumsum(~rivals)]
-    order = np.lexsort((-residues.occupancy[rows].round(4), site))
-    rows = rows[order[np.diff(site[order], prepend=-1) != 0]]
-    segment = np.r_[0, np.cumsum(find_breaks(residues.positions[rows], residues.mask[rows]))]
-    return rows[np.bincount(segment, residues.in_polymer[rows])[segment] > 0]
-
-
-def _chain(parsed: gemmi.Structure, residues: _Residues, name: str, rows: np.ndarray, assembly: int | None) -> Chain:
+def _chain(parsed: gemmi.Structure, residues: Residues, name: str, rows: np.ndarray, assembly: int | None) -> Chain:
     # gemmi names a PDB file's entities after their chains.
-    entity = parsed.get_entity(residues.records[rows[0]].entity_id or name)
+    entity = parsed.get_entity(residues.records[rows[0]].entity_id or str(residues.chain_names[rows[0]]))
     deposited, leading_caps = None, 0
     if entity is not None and entity.full_sequence:
         names = [choices.partition(",")[0] for choices in entity.full_sequence]
@@ -218,7 +206,7 @@ def _chain(parsed: gemmi.Structure, residues: _Residues, name: str, rows: np.nda
         mask=residues.mask[rows],
         numbers=residues.numbers[rows],
         insertion_codes=residues.insertion_codes[rows],
-        b_factors=residues.b_factors[rows],
+        b_factors=residues.b_factors[rows, CA],
         deposited_sequence=deposited,
         sequence_numbers=None if None in labels else np.array(labels) - leading_caps,
         assembly_size=assembly,

@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from foldlab.structure.residues import ATOM_EXISTS, CA, C, N, to_letters
+from foldlab.structure.residues import ATOM_EXISTS, CA, CB, C, N, to_letters
 
 MAX_PEPTIDE_BOND = 2.0
 MAX_CA_STEP = 4.3
 MAX_COORDINATE = 1e6
+MADE_BY_FOLDLAB = "foldlab computed it"
 
 
 def find_breaks(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -81,6 +82,11 @@ class Chain:
         return to_letters(self.aatype)
 
     @property
+    def has_no_sequence(self) -> bool:
+        """Design programs write a bare backbone, and call every residue glycine, alanine or unknown."""
+        return self.sequence[:1] in "GAX" and not np.ptp(self.aatype) and not self.mask[:, CB + 1 :].any()
+
+    @property
     def breaks(self) -> np.ndarray:
         return find_breaks(self.positions, self.mask)
 
@@ -101,3 +107,7 @@ class Structure:
     """In Å."""
     date: str | None = None
     """Of deposition, as YYYY-MM-DD."""
+    predicted: str | None = None
+    """What shows that it is a prediction, if anything does."""
+    models: int = 1
+    """In the file."""

@@ -9,7 +9,7 @@ import gemmi
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, split_name, write_bytes
+from foldlab.base.files import StrPath, write_bytes
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import ATOM_EXISTS, ATOM_NAMES, NAMES, to_tokens
 
@@ -18,8 +18,12 @@ _ELEMENTS = {symbol: gemmi.Element(symbol) for symbol in "CNOS"}
 
 def write_structure(structure: Structure, path: StrPath) -> None:
     """Write mmCIF or PDB, by the extension, gzipped if the name ends in `.gz`. Masked atoms are left out."""
-    path = Path(path)
-    extension = split_name(path)[1]
+    write_bytes(Path(path), structure_bytes(structure, Path(path)))
+
+
+def structure_bytes(structure: Structure, path: Path) -> bytes:
+    """The content of a file of that name."""
+    extension = Path(path.name.lower().removesuffix(".gz")).suffix
     if not all(np.isfinite(chain.positions[chain.mask]).all() for chain in structure.chains):
         raise UserError(f"{path} was not written: some coordinates are not finite.")
     if extension in (".cif", ".mmcif"):
@@ -29,7 +33,7 @@ def write_structure(structure: Structure, path: StrPath) -> None:
         text = _to_gemmi(structure).make_pdb_string()
     else:
         raise UserError(f"{path}: a structure can be written as .cif or .pdb.")
-    write_bytes(path, gzip.compress(text.encode(), mtime=0) if path.suffix.lower() == ".gz" else text.encode())
+    return gzip.compress(text.encode(), mtime=0) if path.suffix.lower() == ".gz" else text.encode()
 
 
 def structure_extension(format: str) -> str:
@@ -89,6 +93,8 @@ def _to_gemmi(structure: Structure) -> gemmi.Structure:
     written.spacegroup_hm = "P 1"
     if structure.entry:
         written.info["_entry.id"] = structure.entry.upper()
+    if structure.predicted:
+        written.info["_exptl.method"] = "THEORETICAL MODEL"
     if structure.date:
         written.info["_pdbx_database_status.recvd_initial_deposition_date"] = structure.date
     # Copies of a sequence are one entity, as in the archive. gemmi's time grows with the square of their number.

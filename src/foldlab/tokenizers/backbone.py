@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.structure.record import Chain, Structure, find_breaks
+from foldlab.structure.record import MAX_COORDINATE, Chain, Structure, find_breaks
 from foldlab.structure.residues import SLOTS, O, to_letters, to_tokens
 
 ATOMS = 4
@@ -80,6 +80,16 @@ class Backbone:
 
     def __len__(self) -> int:
         return len(self.atoms)
+
+    def require_finite(self) -> None:
+        """Only an oxygen may be NaN, and then as a whole."""
+        is_sound = (np.abs(self.atoms) < MAX_COORDINATE).all(-1)
+        is_sound[:, O] |= np.isnan(self.atoms[:, O]).all(-1)
+        if not is_sound.all():
+            raise UserError(
+                f"{self.layout.name}: residue {is_sound.all(-1).argmin() + 1} has a coordinate that is not finite. "
+                "Leave out the residues that lack N, CA or C."
+            )
 
     def renamed(self, name: str) -> Self:
         return replace(self, layout=replace(self.layout, name=name))

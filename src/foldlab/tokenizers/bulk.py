@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from foldlab.base.code import package_hash
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_signature
+from foldlab.base.files import StrPath, StrPaths, as_list, distinct_paths, files_signature
+from foldlab.base.output.stamped import claim_stamped, make_key
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import map_processes
-from foldlab.structure.writing import structure_extension, write_structure
-from foldlab.tokenizers.folder_output import file_names, own_files
+from foldlab.structure.record import MADE_BY_FOLDLAB
+from foldlab.structure.writing import structure_bytes, structure_extension
+from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.foldtoken_lines import structure_line, vqid_line
 from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer
 from foldlab.tokenizers.line_output import write_all
@@ -22,7 +27,7 @@ from foldlab.tokenizers.token_files import read_records, tokenizer_of
 
 
 def encode_files(
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     out: StrPath,
     tokenizer: StrPath = DEFAULT_TOKENIZER,
     codes: int = DEFAULT_CODES,
@@ -37,7 +42,7 @@ def encode_files(
     `regions`, such as `A:10-40=4096`, have sizes of their own.
     """
     out, model, (index, count) = Path(out), load_tokenizer(tokenizer), _parse_shard(shard)
-    parsed = [*map(Region.parse, regions)]
+    parsed = [*map(Region.parse, as_list(regions))]
     for size in (codes, *(region.size for region in parsed)):
         require_size(size, model.sizes)
     if parsed and vqid:
@@ -54,7 +59,7 @@ def encode_files(
         "weights": model.weights,
         "codes": codes,
         "search": search,
-        "regions": list(regions),
+        "regions": as_list(regions),
         "shard": [index, count],
     }
     total = None if (known := found.count()) is None else len(range(index, known, count))
@@ -78,7 +83,7 @@ def convert_file(
         require_size(codes, model.sizes)
 
     def records() -> Iterator[TokenRecord]:
-        for record in islice(read_records(source, model), index, None, count):
+        for record in islice(read_records(source, model, is_named=tokenizer is not None), index, None, count):
             if codes and codes > record.codes:
                 raise UserError(
                     f"{source} has {record.codes} codes, which cannot give finer tokens. Encode the structures."
@@ -88,7 +93,13 @@ def convert_file(
     def convert(record: TokenRecord) -> tuple[TokenRecord, dict[str, Any]]:
         return _with_line(model.convert(record, codes or record.codes), vqid)
 
-    plan = {"source": files_signature([source]), "codes": codes, "shard": [index, count], "vqid": vqid}
+    plan = {
+        "source": files_signature([source]),
+        "weights": model.weights,
+        "codes": codes,
+        "shard": [index, count],
+        "vqid": vqid,
+    }
     return write_all(out, convert, records(), None, plan, vqid, force)
 
 
@@ -104,49 +115,45 @@ def decode_file(
 ) -> dict[str, Any]:
     """To FoldToken's JSON Lines if `out` ends in `.jsonl`, and otherwise to a folder of structure files.
 
-    `codes` is the size of a bare list of integers. With `mend`, foldtoken4 replaces doubtful tokens also in records
-    that do not list their `unusual` ones. The whole file is checked before anything is written.
+    A bare list of integers needs `tokenizer` and `codes`. With `mend`, foldtoken4 replaces doubtful tokens also in
+    records that do not list their `unusual` ones. The whole file is checked before anything is written.
     """
     source, out = Path(source), Path(out)
     model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
     extension = structure_extension(format)
 
-    def read(warn: bool) -> Iterator[TokenRecord]:
-        stored = read_records(source, model, codes, warn)
-        return map(model.open_to_doubt, stored) if mend else stored
-
-    names = [record.layout.name for record in read(warn=True)]
-    if not names:
+    read = partial(read_records, source, model, codes, is_named=tokenizer is not None)
+    listed = [(record.layout.name, record.digest()) for record in read()]
+    if not listed:
         raise UserError(f"{source} holds no tokens.")
-    records = islice(read(warn=False), index, None, count)
-    plan = {
-        "source": files_signature([source]),
-        "weights": model.weights,
-        "codes": codes,
-        "shard": [index, count],
-        "mend": mend,
-    }
+    records, total = islice(read(), index, None, count), len(listed[index::count])
+
+    def decode(record: TokenRecord) -> Backbone:
+        return model.decode(model.open_to_doubt(record) if mend else record)
+
+    if mend:
+        model.open_to_doubt(next(read()))
     if out.suffix.lower() == ".jsonl":
-        total = len(range(index, len(names), count))
-        return write_all(out, lambda one: (one, structure_line(model.decode(one))), records, total, plan, True, force)
+        plan = {"source": make_key(listed), "shard": [index, count], "mend": mend}
+        return write_all(out, lambda one: (one, structure_line(decode(one))), records, total, plan, True, force)
 
-    def write(job: tuple[TokenRecord, Path]) -> str | None:
-        record, path = job
+    def content(job: tuple[str, TokenRecord]) -> tuple[str, bytes | UserError]:
+        name, record = job
         try:
-            if not path.exists():
-                write_structure(model.decode(record).to_structure(), path)
+            return name, structure_bytes(replace(decode(record).to_structure(), predicted=MADE_BY_FOLDLAB), out / name)
         except UserError as error:
-            return str(error)
-        return None
+            return name, error
 
-    paths = file_names(names, out, extension)[index::count]
-    with own_files(out, paths, plan | {"format": extension}, force):
-        written = progress(map_processes(write, zip(records, paths, strict=True)), "Decoding", len(paths))
-        failures = list(filter(None, written))
+    names, failures = [f"{name}.{extension}" for name in distinct_paths(name for name, _ in listed)], []
+    keys = [(name, make_key(digest, mend, package_hash())) for name, (_, digest) in zip(names, listed, strict=True)]
+    with claim_stamped(out, dict(keys[index::count]), force, reuse=False, shard=(index, count)) as files:
+        jobs = (job for job in zip(names[index::count], records, strict=True) if not files.is_made(job[0]))
+        for name, made in progress(map_processes(content, jobs), "Decoding", total):
+            failures.append(str(made)) if isinstance(made, UserError) else files.write(name, made)
     for failure in failures:
         log.warning(failure)
-    return {"out": str(out), "structures": len(paths) - len(failures), "failures": failures}
+    return {"out": str(out), "structures": total - len(failures), "failures": failures}
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPath, StrPaths
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_processes
 from foldlab.scoring.global_fit import tm_score
@@ -42,7 +42,7 @@ class _Trial:
 
 
 def evaluate_tokenizer(
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     tokenizer: StrPath = DEFAULT_TOKENIZER,
     sizes: Sequence[int] = (),
     search: bool = True,
@@ -76,7 +76,7 @@ def evaluate_backbones(
     }
 
 
-def read_backbones(sources: Sequence[StrPath], failures: list[str]) -> list[Backbone]:
+def read_backbones(sources: StrPaths, failures: list[str]) -> list[Backbone]:
     backbones = list(islice(Sources.find(sources).backbones(failures), MAX_STRUCTURES + 1))
     if not 0 < len(backbones) <= MAX_STRUCTURES:
         raise UserError(

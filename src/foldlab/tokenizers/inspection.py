@@ -1,12 +1,11 @@
 """`foldlab tokens inspect`: how a tokenizer's codes and sizes relate (FoldToken4, section 4)."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from foldlab.base.files import StrPath
+from foldlab.base.files import StrPath, StrPaths
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_processes
 from foldlab.tokenizers.evaluation import read_backbones, usage
@@ -14,12 +13,12 @@ from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
 
 
 def inspect_tokenizer(
-    sources: Sequence[StrPath], tokenizer: StrPath = DEFAULT_TOKENIZER, search: bool = False
+    sources: StrPaths, tokenizer: StrPath = DEFAULT_TOKENIZER, search: bool = False
 ) -> dict[str, Any]:
     """For each size, Table 3's similarity, each code's count in the sources, and its parent at the size below."""
     model, failures = load_tokenizer(tokenizer), list[str]()
     backbones, vectors = read_backbones(sources, failures), [*map(model.code_vectors, model.sizes)]
-    parents = [None, *map(transitions, vectors[1:], vectors)]
+    parents = [None, *map(transitions, vectors[1:], vectors[:-1], strict=True)]
     encoding = map_processes(partial(model.tokens_by_size, search=search), backbones)
     tokens, rows = zip(*progress(encoding, "Encoding", len(backbones)), strict=True), []
     for size, own, used, above, below in zip(model.sizes, vectors, tokens, parents, [*parents[1:], None], strict=True):

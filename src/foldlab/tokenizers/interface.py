@@ -54,15 +54,20 @@ class Tokenizer(Protocol):
 def load_tokenizer(name_or_folder: StrPath = DEFAULT_TOKENIZER) -> Tokenizer:
     """`steps`, `foldtoken4`, or a folder written by `foldlab tokens train`."""
     if isinstance(name_or_folder, str) and name_or_folder.lower() in NAMES:
-        name, file = name_or_folder.lower(), None
-    elif Path(name_or_folder).is_dir():
-        summary = TOKENIZER.read(Path(name_or_folder))
-        name, file = summary["tokenizer"], Path(name_or_folder) / summary["file"]
-    else:
+        return _load(name_or_folder.lower(), None)
+    if not Path(name_or_folder).is_dir():
         raise UserError(
             f"There is no tokenizer {str(name_or_folder)!r}. "
             "Give steps, foldtoken4, or a folder from `foldlab tokens train`."
         )
+    summary = TOKENIZER.read(Path(name_or_folder))
+    file = Path(name_or_folder) / summary["file"]
+    if (tokenizer := _load(summary["tokenizer"], file)).weights != summary["weights"]:
+        raise UserError(f"{file} is damaged: it does not hold the weights {summary['weights']}. Restore it.")
+    return tokenizer
+
+
+def _load(name: str, file: Path | None) -> Tokenizer:
     if name == StepTokenizer.name:
         return StepTokenizer(file or SHIPPED)
     from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer  # Only this one needs torch.

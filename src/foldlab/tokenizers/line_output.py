@@ -1,19 +1,16 @@
 """Writing a line for each structure."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from foldlab.base.errors import AlreadyFinished, UserError
-from foldlab.base.folders import FolderFormat
+from foldlab.base.errors import UserError
+from foldlab.base.output.file import claim_file
 from foldlab.base.progress import log, progress
-from foldlab.base.resuming import JOURNAL, map_resumably
+from foldlab.base.resuming import map_resumably
 from foldlab.tokenizers.records import TokenRecord
 from foldlab.tokenizers.token_files import require_token_path, to_line, write_lines
-
-_PARTS = FolderFormat("token file", 1, "never.json", (JOURNAL,))
 
 type MakeLine[Item] = Callable[[Item], tuple[TokenRecord, dict[str, Any]]]
 """Gives a record and the line to write for it. A `UserError` costs that structure alone."""
@@ -30,9 +27,7 @@ def write_all[Item](
 ) -> dict[str, Any]:
     """Until the end, the lines are kept in a hidden folder beside `out`."""
     require_token_path(out, (".jsonl",)) if lines_only else require_token_path(out)
-    if out.exists() and not force:
-        raise AlreadyFinished(f"{out} exists. Choose another file, or pass --force.")
-    work, totals, failures = out.with_name(f".{out.name}.parts"), Counter[str](), []
+    totals, failures = Counter[str](), []
 
     def attempt(item: Item) -> dict[str, Any]:
         try:
@@ -42,7 +37,7 @@ def write_all[Item](
         counts = {"residues": len(record.tokens), "uncoded_residues": len(record.layout.uncoded), "bits": record.bits}
         return {"line": to_line(line), "counts": counts | {"structures": 1}}
 
-    def lines() -> Iterator[str]:
+    def lines(work: Path) -> Iterator[str]:
         for outcome in progress(map_resumably(work, attempt, items), "Structures", total):
             if "failure" in outcome:
                 log.warning(outcome["failure"])
@@ -53,13 +48,8 @@ def write_all[Item](
         if failures and not totals["structures"]:
             raise UserError(f"No structure could be read. {failures[0]}")
 
-    with _PARTS.claim(work, plan, force):
-        try:
-            write_lines(out, lines())
-        except UserError:
-            shutil.rmtree(work)
-            raise
-        shutil.rmtree(work)
+    with claim_file(out, "token file", plan, force) as work:
+        write_lines(out, lines(work))
     counts = {name: totals[name] for name in ("structures", "residues", "uncoded_residues")}
     return {
         "out": str(out),

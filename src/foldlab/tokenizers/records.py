@@ -1,5 +1,6 @@
 """One structure's tokens, and their stored form."""
 
+import hashlib
 import math
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Self
@@ -67,6 +68,11 @@ class TokenRecord:
         if not len(self.placements):
             raise UserError(f"{self.layout.name} has empty placements. Mend them, or keep only name and tokens.")
         return self.placements
+
+    def digest(self) -> str:
+        """Of all that decoding reads."""
+        values = (value.tobytes() if isinstance(value, np.ndarray) else value for value in vars(self).values())
+        return hashlib.sha256(repr([*values]).encode()).hexdigest()[:16]
 
     def to_stored(self) -> dict[str, Any]:
         named = {"name": self.layout.name, "tokenizer": self.tokenizer, "weights": self.weights, "codes": self.codes}

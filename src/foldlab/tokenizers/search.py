@@ -28,7 +28,8 @@ def search_file(query: StrPath, tokens: StrPath, tokenizer: StrPath | None = Non
         raise UserError(failures[0] if failures else f"{query} holds no structure.")
     letter_scores, searched = model.letter_scores(), 0
     best: list[list[dict[str, Any]]] = [[] for _ in queries]
-    described = map_processes(lambda record: describe_record(model, record), read_records(Path(tokens), model))
+    records = read_records(Path(tokens), model, is_named=tokenizer is not None)
+    described = map_processes(lambda record: describe_record(model, record), records)
     for targets in batched(progress(described, "Searching", None), _TARGETS_PER_BATCH, strict=False):
         for hits, ranked in zip(best, best_hits(letter_scores, queries, targets, top), strict=True):
             found = [

@@ -1,16 +1,18 @@
 """Structures to be encoded, one at a time: from files, folders, data sets and FoldToken's JSON Lines."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, files_below, files_signature, read_lines, require_existing, split_name
+from foldlab.base.files import StrPaths, as_paths, as_text, files_signature, read_lines, require_existing
 from foldlab.base.progress import log
 from foldlab.data.layout import DATA_SET
-from foldlab.structure.formats import is_structure_file
+from foldlab.structure.finding import files_in, is_collection, is_structure_file, name_in, structure_name
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.tokenizers.backbone import Backbone
@@ -26,27 +28,13 @@ class Sources:
     """Each file, or data set's summary, and the name that a lone structure in it gets."""
 
     @classmethod
-    def find(cls, paths: Sequence[StrPath], ignore: Path | None = None) -> Self:
-        """A folder gives its structure files and data sets at any depth, named by their paths within it."""
+    def find(cls, paths: StrPaths, ignore: Path | None = None) -> Self:
+        """A folder or archive gives its structure files and data sets at any depth, named by their paths within it."""
         files: dict[Path, str] = {}
-        for path in map(Path, paths):
+        for path in as_paths(paths):
             require_existing(path)
-            if not path.is_dir():
-                files[path] = split_name(path)[0]
-                continue
-            below = files_below(path)
-            data_sets = {file.parent for file in below if file.name == DATA_SET.summary}
-            below = [file for file in below if file.name == DATA_SET.summary or data_sets.isdisjoint(file.parents)]
-            below = [file for file in below if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-            usable = [file for file in below if is_structure_file(file) or file.name == DATA_SET.summary]
-            if not usable:
-                raise UserError(f"There is no structure file or data set in {path}. Name a JSON Lines file itself.")
-            if others := [
-                file for file in set(below).difference(usable) if not (ignore and file.resolve() == ignore.resolve())
-            ]:
-                log.warning(f"Files that are not structures are left out: {len(others):,}, such as {min(others)}.")
-            files |= {file: file.relative_to(path).with_name(split_name(file)[0]).as_posix() for file in usable}
-        return cls(files)
+            files |= _files_of(path, ignore) if is_collection(path) else {path: structure_name(path)}
+        return cls(_told_apart(files))
 
     def signature(self) -> str:
         return files_signature(self.files)
@@ -75,6 +63,39 @@ class Sources:
             except UserError as error:
                 log.warning(str(error))
                 failures.append(str(error))
+
+
+def _files_of(collection: Path, ignore: Path | None) -> dict[Path, str]:
+    below = [
+        file for file in files_in(collection) if not any(p.startswith(".") for p in file.relative_to(collection).parts)
+    ]
+    data_sets = {file.parent for file in below if file.name == DATA_SET.summary}
+    below = [file for file in below if file.name == DATA_SET.summary or data_sets.isdisjoint(file.parents)]
+    usable = [file for file in below if is_structure_file(file) or file.name == DATA_SET.summary]
+    if not usable:
+        raise UserError(f"There is no structure file or data set in {collection}. Name a JSON Lines file itself.")
+    if others := [
+        file for file in set(below).difference(usable) if not (ignore and file.resolve() == ignore.resolve())
+    ]:
+        log.warning(f"Files that are not structures are left out: {len(others):,}, such as {min(others)}.")
+    return {file: name_in(collection, file) for file in usable}
+
+
+def _told_apart(files: dict[Path, str]) -> dict[Path, str]:
+    """Files that would share a name get their path from the folder that holds them all, or else their extension too."""
+    sharing = defaultdict(list)
+    for path, name in files.items():
+        sharing[name].append(path)
+    names = dict(files)
+    for paths in (paths for paths in sharing.values() if len(paths) > 1):
+        whole = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  Resolving would follow links.
+        common = Path(os.path.commonpath([path.parent for path in whole]))
+        longer = [name_in(common, path) for path in whole]
+        if len(set(longer)) < len(longer):
+            longer = [as_text(path.relative_to(common).as_posix()) for path in whole]
+        names |= zip(paths, longer, strict=True)
+    repeated = {name for name, count in Counter(names.values()).items() if count > 1}
+    return {path: as_text(path.as_posix()) if name in repeated else name for path, name in names.items()}
 
 
 def _raise(error: UserError) -> Backbone:

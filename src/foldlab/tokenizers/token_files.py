@@ -1,5 +1,6 @@
 """Token files: JSON Lines or Parquet by their extension, and bare lists of integers."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -7,11 +8,9 @@ from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import StrPath, atomic, parse_json, read_json, read_lines, read_text, split_name
-from foldlab.base.progress import log
 from foldlab.tokenizers.interface import (
-    DEFAULT_CODES,
     DEFAULT_TOKENIZER,
     NAMES,
     Tokenizer,
@@ -20,6 +19,8 @@ from foldlab.tokenizers.interface import (
 from foldlab.tokenizers.records import TokenRecord, require_size
 
 _RECORDS_PER_GROUP = 1024
+_ROWS_HASH = b"foldlab_rows_sha256"
+"""Parquet's own checksums leave out its headers. This is outside the schema, so a table saved again lacks it."""
 
 
 def require_token_path(path: Path, allowed: tuple[str, ...] = (".jsonl", ".parquet")) -> None:
@@ -37,26 +38,28 @@ def tokenizer_of(path: Path, given: StrPath | None) -> Tokenizer:
 
 
 def read_records(
-    path: Path, tokenizer: Tokenizer, codes: int | None = None, warn: bool = True
+    path: Path, tokenizer: Tokenizer, codes: int | None = None, is_named: bool = True
 ) -> Iterator[TokenRecord]:
-    """Tokens that do not name their weights and size are taken as the tokenizer's, at `codes` or else 256."""
-    assumed = {"tokenizer": tokenizer.name, "weights": tokenizer.weights, "codes": codes or DEFAULT_CODES}
-    warned, stem = codes is not None or not warn, split_name(path)[0]
+    """Tokens that do not say what made them are the tokenizer's if the user has named it, and of size `codes`."""
+    assumed, stem = {"tokenizer": tokenizer.name, "weights": tokenizer.weights, "codes": codes}, split_name(path)[0]
     for number, (place, values) in enumerate(_stored_values(path), 1):
         if not isinstance(values, dict) or "tokens" not in values:
             raise UserError(
                 f"{place} has no `tokens`. FoldToken's `vqid` lines and structure lines are not token files."
             )
-        if not warned and "codes" not in values:
-            log.warning(
-                f"{path} does not say its size, so it is read as {DEFAULT_CODES} codes. Pass --codes for another."
+        has_maker = is_named or "weights" in values or values.get("tokenizer") == tokenizer.name
+        if not (has_maker and (codes or "codes" in values)):
+            raise UserError(
+                f"{place} does not say which tokenizer and size made its tokens, and a wrong guess gives a wrong "
+                "structure. Give `decode` both --tokenizer and --codes, or add `tokenizer` and `codes` to each record."
             )
-            warned = True
         record = TokenRecord.from_stored(assumed | {"name": f"{stem}-{number}"} | values, place)
         if record.weights != tokenizer.weights:
             raise UserError(
                 f"{place} was made by the weights {record.weights}, not {tokenizer.weights}. Give their --tokenizer."
             )
+        if record.tokenizer != tokenizer.name:
+            raise UserError(f"{place} was made by {record.tokenizer}, not {tokenizer.name}. Give that --tokenizer.")
         if codes not in (None, record.codes):
             raise UserError(f"{place} has {record.codes} codes, not {codes}. Leave out --codes.")
         require_size(record.codes if record.sizes is None else record.sizes, tokenizer.sizes)
@@ -115,19 +118,24 @@ def _bare_lists(path: Path) -> list[list[int]]:
 
 
 def _read_parquet(path: Path) -> Iterator[tuple[str, Any]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    from foldlab.base.parquet import ERRORS, open_parquet
 
     try:
-        rows = (row for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(256) for row in batch.to_pylist())
-        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+        file, digest, number = open_parquet(path), hashlib.sha256(), 0
+        for number, row in enumerate((row for batch in file.iter_batches(256) for row in batch.to_pylist()), 1):
+            digest.update(ascii(row).encode())
+            yield f"{path}, row {number}", row
+        stated = (file.metadata.metadata or {}).get(_ROWS_HASH)
+        if number != file.metadata.num_rows or stated not in (None, digest.hexdigest().encode()):
+            raise OSError("its rows do not match their count or checksum")
+    except ERRORS as error:
+        raise UserError(f"{path} is damaged, or is not a Parquet file: {one_line(error)}") from error
 
 
 def _write_parquet(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     import pyarrow as pa
-    import pyarrow.parquet as pq
+
+    from foldlab.base.parquet import parquet_writer
 
     text, counts = pa.string(), pa.list_(pa.int32())
     columns = {"name": text, "tokenizer": text, "weights": text, "codes": pa.int32(), "tokens": counts}
@@ -140,6 +148,9 @@ def _write_parquet(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     columns |= {"sequence": text, "chain_names": pa.list_(text)}
     columns |= {"chain_lengths": counts, "segment_lengths": counts, "numbers": counts, "insertion_codes": text}
     schema = pa.schema(columns | {"uncoded": pa.list_(text), "format_version": pa.int32()})
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    digest = hashlib.sha256()
+    with parquet_writer(path, schema) as writer:
         for group in batched(rows, _RECORDS_PER_GROUP, strict=False):
-            writer.write_table(pa.Table.from_pylist(group, schema))
+            writer.write_table(table := pa.Table.from_pylist(group, schema))
+            digest.update("".join(map(ascii, table.to_pylist())).encode())
+        writer.add_key_value_metadata({_ROWS_HASH: digest.hexdigest()})

@@ -10,7 +10,13 @@ from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.sources import Sources
 
 WEIGHTS_FILE = "weights.safetensors"
-TOKENIZER = FolderFormat("tokenizer", 1, "tokenizer.json", (WEIGHTS_FILE, "sizes", "training"))
+_TRAINING_FILES = "prepared.safetensors", "state.pt", "metrics.jsonl", "checkpoints/step-#.safetensors"
+TOKENIZER = FolderFormat(
+    "tokenizer",
+    1,
+    "tokenizer.json",
+    (WEIGHTS_FILE, "sizes/#.safetensors", *(f"training/{name}" for name in _TRAINING_FILES)),
+)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """What training leaves on disk: weights at chosen steps, and the one state that it continues from."""
 
 import io
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import nn
 
 from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
+from foldlab.base.tensor_files import read_arrays, write_arrays
 
 STATE, CHECKPOINTS = "state.pt", "checkpoints"
 
@@ -22,13 +23,14 @@ def weights_path(folder: Path, step: int) -> Path:
 def save_weights(model: nn.Module, path: Path) -> None:
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: value.detach().to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    write_bytes(path, safetensors.torch.save(tensors))
+    write_arrays(path, tensors, safetensors.torch.save)
 
 
 def load_weights(model: nn.Module, path: Path) -> None:
+    tensors = read_arrays(path, safetensors.torch.load)
     try:
-        model.load_state_dict(safetensors.torch.load_file(path))
-    except (OSError, SafetensorError, RuntimeError) as error:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
         raise UserError(f"{path} does not hold this model's weights: {one_line(error)[:300]}") from error
 
 
@@ -43,8 +45,12 @@ def load_state(folder: Path) -> dict[str, Any] | None:
     if not (folder / STATE).exists():
         return None
     try:
-        return dict(torch.load(folder / STATE, map_location="cpu", weights_only=True))
+        # torch writes a checksum for each part, and never reads it.
+        with zipfile.ZipFile(folder / STATE) as parts:
+            if damaged := parts.testzip():
+                raise zipfile.BadZipFile(damaged)
+        return dict(torch.load(io.BytesIO((folder / STATE).read_bytes()), map_location="cpu", weights_only=True))
     except Exception as error:  # The unpickler's errors have no common base.
         raise UserError(
-            f"{folder / STATE} cannot be loaded ({type(error).__name__}). Pass --force to start again."
+            f"{folder / STATE} is damaged ({type(error).__name__}). Restore it, or delete its folder to start again."
         ) from error

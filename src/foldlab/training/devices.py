@@ -1,11 +1,13 @@
 """The device that this process computes on, and its peers under torchrun."""
 
 import os
+import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
@@ -30,6 +32,12 @@ class World:
         if self.size > 1:
             distributed.all_gather_object(items, item)
         return items
+
+    @contextmanager
+    def shared[Item](self, context: AbstractContextManager[Item]) -> Iterator[Item]:
+        """The first process enters the context, and all get what it gives."""
+        with context if self.is_main else nullcontext() as item:
+            yield cast(Item, self.gather(item)[0])
 
     def describe(self) -> str:
         name = (
@@ -56,29 +64,39 @@ def pick_device(name: str) -> torch.device:
         raise UserError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
     if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
         keep_freed_memory()
-        # oneDNN compiles each convolution for each length, and by default keeps only 1,024 of them.
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
         return torch.device("cpu")
     number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise UserError(
             f"PyTorch sees {torch.cuda.device_count()} GPUs, so there is no cuda:{number}. Pass --device cpu."
         )
-    torch.cuda.set_device(number)
     return torch.device("cuda", number)
 
 
 @contextmanager
-def join_world(device_name: str) -> Iterator[World]:
-    device = pick_device(device_name)
-    if world_size() == 1:
-        yield World(device)
-        return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+def using_device(name: str) -> Iterator[World]:
+    """Models draw from the global generators, which foldlab seeds. The caller gets them back, and its GPU too."""
+    device, states = pick_device(name), (random.getstate(), np.random.get_state())
+    gpus = [device.index] if device.type == "cuda" else []
     try:
-        yield World(device, distributed.get_rank(), distributed.get_world_size())
+        with torch.cuda.device(device) if gpus else nullcontext(), torch.random.fork_rng(gpus):
+            yield World(device)
     finally:
-        distributed.destroy_process_group()
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+@contextmanager
+def join_world(device_name: str) -> Iterator[World]:
+    with using_device(device_name) as alone:
+        if world_size() == 1:
+            yield alone
+            return
+        distributed.init_process_group("nccl" if alone.device.type == "cuda" else "gloo")
+        try:
+            yield World(alone.device, distributed.get_rank(), distributed.get_world_size())
+        finally:
+            distributed.destroy_process_group()
 
 
 def takes_fast_paths(x: Tensor) -> bool:

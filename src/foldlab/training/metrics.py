@@ -10,16 +10,21 @@ from foldlab.base.errors import missing_extra
 METRICS, TENSORBOARD = "metrics.jsonl", "tensorboard"
 
 
+def require_tensorboard() -> None:
+    try:
+        import tensorboard  # noqa: F401
+    except ImportError as error:
+        raise missing_extra("TensorBoard", "tensorboard") from error
+
+
 class MetricsLog:
     """Continues at `offset` bytes, dropping whatever a killed run logged after its last saved state."""
 
     def __init__(self, folder: Path, step: int, offset: int, tensorboard: bool) -> None:
         self._board = None
         if tensorboard:
-            try:
-                from torch.utils.tensorboard import SummaryWriter
-            except ImportError as error:
-                raise missing_extra("TensorBoard", "tensorboard") from error
+            from torch.utils.tensorboard import SummaryWriter
+
             self._board = SummaryWriter(str(folder / TENSORBOARD), purge_step=step + 1 if step else None)
         self._stream = (folder / METRICS).open("ab")
         self._stream.truncate(min(offset, self._stream.tell()))

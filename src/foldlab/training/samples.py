@@ -30,13 +30,13 @@ def micro_batches(seed: int, indices: range, lengths: Sequence[int], size: int) 
     return chunks(sorted(samples, key=lambda sample: -lengths[sample.item]), size)
 
 
-def seed_globals(seed: int) -> None:
+def seed_globals(seed: int, device: torch.device) -> None:
     """For code that draws from the global generators, such as initialisation and dropout."""
     derived = _derive(seed, _GLOBAL, 0)
     random.seed(derived)
     np.random.seed(derived)
     torch.default_generator.manual_seed(derived)
-    if torch.cuda.is_initialized():
+    if device.type == "cuda":
         torch.cuda.manual_seed(derived)
 
 

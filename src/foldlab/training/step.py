@@ -85,7 +85,7 @@ class Stepper:
 
     def _accumulate(self, step: int, part: MicroBatch, is_last: bool) -> dict[str, Tensor]:
         computation = self.computation
-        seed_globals(part.samples[0].seed)
+        seed_globals(part.samples[0].seed, self.world.device)
         with (
             computation.no_sync() if isinstance(computation, DistributedDataParallel) and not is_last else nullcontext()
         ):

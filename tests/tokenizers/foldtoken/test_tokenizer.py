@@ -205,7 +205,7 @@ def test_search_and_convert_follow_the_file_s_tokenizer(sample, tmp_path):
     ]
 
 
-def test_forked_workers_give_what_one_process_does(sample):
+def test_workers_give_what_one_process_does(sample):
     files = sorted(sample.glob("*.pdb"), key=lambda path: path.stat().st_size)[:33]
     arguments = "--tokenizer", "foldtoken4", "--codes", 4096, "--no-search", "--json"
     many = foldlab_process("tokens", "evaluate", *files, *arguments).json["sizes"][0]["rmsd_by_structure"]

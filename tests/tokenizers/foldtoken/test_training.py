@@ -94,7 +94,7 @@ def test_every_part_of_compact_is_trained(histones, dimer):
     assert idle == []
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.gpu
 def test_a_gpu_computes_what_the_cpu_does(histones, dimer):
     cpu, gpu = (compact_step(histones, dimer, torch.device(name)) for name in ("cpu", "cuda"))
     assert gpu[0]["traits"].item() == pytest.approx(cpu[0]["traits"].item(), rel=0.01)

@@ -12,15 +12,16 @@ from typing import Any
 from filelock import FileLock
 
 from foldlab.base.errors import UserError, missing_extra, one_line
-from foldlab.base.files import StrPath, read_text, write_text
-from foldlab.base.folders import only_writer
+from foldlab.base.files import StrPath, as_list, read_text, write_text
 from foldlab.base.launching import python_command, tied_to_this_process
+from foldlab.base.output.folder import wait_for_writer
+from foldlab.base.output.rules import only_writer
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import core_count, map_threads
 from foldlab.benchmark.results import RUN
 from foldlab.benchmark.study.notebook import update_index, write_index
 from foldlab.benchmark.study.spec import Study, StudyRun
-from foldlab.benchmark.study.status import Record
+from foldlab.benchmark.study.status import Record, is_up_to_date
 from foldlab.splits.stored import Benchmark
 
 _STOPPED = (130, 143, -2, -15)
@@ -36,7 +37,7 @@ def run_study(
     """
     study = Study.load(path)
     Benchmark(study.runs[0].benchmark)
-    with only_writer(study.folder, "study"):
+    with only_writer(study.folder / ".study.lock", study.folder):
         left_alone = {"finished", "queued", *(["running"] if slurm else []), *([] if force else ["changed"])}
         states = [row["state"] for row in write_index(study.file)["runs"]]
         attempts = [
@@ -44,7 +45,7 @@ def run_study(
         ]
         log.info(f"{len(attempts)} of {len(study.runs)} runs are to be made.")
         if attempts:
-            _queue(study, attempts) if slurm else _run_locally(attempts, devices)
+            _queue(study, attempts) if slurm else _run_locally(attempts, as_list(devices))
         return write_index(study.file)
 
 
@@ -58,13 +59,13 @@ class Attempt:
         run.side_file(".log").parent.mkdir(exist_ok=True)
         with FileLock(run.side_file(".lock")):
             # The process of a killed study may still be saving.
-            RUN.wait_for_writer(run.folder)
+            wait_for_writer(RUN, run.folder)
             try:
                 error = self._train(device, threads)
             except UserError as refusal:
                 error = str(refusal)
             Record.update(run, error=error)
-        log.info(f"{run.name}: {error or ('finished' if RUN.is_finished(run.folder) else 'stopped')}")
+        log.info(f"{run.name}: {error or ('finished' if is_up_to_date(run, Record.of(run)) else 'stopped')}")
         update_index(run)
 
     def checkpoint(self) -> Any:
@@ -76,15 +77,14 @@ class Attempt:
     def _train(self, device: str, threads: int | None) -> str | None:
         """Returns what went wrong, if anything."""
         run, record, signature = self.run, Record.of(self.run), self.run.signature()
-        if record.signature == signature and RUN.is_finished(run.folder):
+        if is_up_to_date(run, record):
             return None
-        if self.force and record.signature != signature and run.folder.exists():
-            RUN.discard(run.folder)
-        Record.update(run, signature=signature, error=None)
-        command, started = (
-            [*python_command("foldlab", run.processes), *run.arguments(), f"--device={device}"],
-            time.monotonic(),
-        )
+        force = self.force or record.replacing
+        if RUN.is_finished(run.folder) and not force:
+            return None
+        Record.update(run, signature=signature, error=None, replacing=force and RUN.is_started(run.folder))
+        arguments = [*run.arguments(), f"--device={device}", *["--force"] * force]
+        command, started = [*python_command("foldlab", run.processes), *arguments], time.monotonic()
         environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         with run.side_file(".log").open("ab") as output:
             status = subprocess.call(
@@ -95,6 +95,8 @@ class Attempt:
                 env=environment,
             )
         Record.update(run, seconds=record.seconds + time.monotonic() - started)
+        if status == 0:
+            Record.update(run, replacing=False)
         if status == 0 or status in _STOPPED:
             return None
         lines = read_text(run.side_file(".log")).strip().splitlines()

@@ -71,9 +71,18 @@ class StudyRun:
         return ["train", str(self.benchmark), *options, *(f"--set={override}" for override in self.overrides)]
 
     def signature(self) -> str:
-        """Changes with anything that the run's result depends on, and not when the study is moved."""
+        """Changes with the run's settings, data and own code, and not when the study is moved.
+
+        A built-in model's code is left out, as in stored signatures. The run's result names it.
+        """
         recipe, data = load_recipe(self.recipe), Benchmark(self.benchmark).fingerprint
-        inputs = [recipe.config, recipe.code_hash(), load_track(self.track).model_dump(), self.overrides, data]
+        inputs = [
+            recipe.config,
+            None if recipe.is_built_in else recipe.code_hash(),
+            load_track(self.track).model_dump(),
+            self.overrides,
+            data,
+        ]
         return hashlib.sha256(to_json(inputs).encode()).hexdigest()
 
 

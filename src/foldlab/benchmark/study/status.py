@@ -13,9 +13,10 @@ from filelock import FileLock, Timeout
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_json, write_json
+from foldlab.base.output.folder import working_folder
 from foldlab.base.settings import Settings
 from foldlab.benchmark.comparison import MEASURES
-from foldlab.benchmark.results import RUN, logged_steps
+from foldlab.benchmark.results import RUN, Run, logged_steps
 from foldlab.benchmark.study.spec import Study, StudyRun
 
 STATES = ("finished", "running", "queued", "pending", "interrupted", "failed", "changed")
@@ -27,6 +28,8 @@ class Record(Settings):
     signature: str | None = None
     seconds: float = 0.0
     error: str | None = None
+    replacing: bool = False
+    """The run's folder still holds an older result."""
 
     @classmethod
     def of(cls, run: StudyRun) -> Record:
@@ -57,18 +60,20 @@ def study_status(path: StrPath, rate: float | None = None) -> dict[str, Any]:
 
 
 def run_status(run: StudyRun, queued: Container[str] = ()) -> dict[str, Any]:
-    record, steps = Record.of(run), logged_steps(run.folder)
+    record = Record.of(run)
+    work = working_folder(RUN, run.folder) if record.replacing else run.folder
+    steps = logged_steps(work)
     state = _state(run, record, queued)
     result = RUN.read(run.folder) if state == "finished" else {}
-    changed = "The study has changed since this run was made. Rename the run, or pass --force to make it again."
+    changed = "The study or its model has changed since this run. Rename the run, or pass --force to make it again."
     return {
         "name": run.name,
         "variant": run.variant,
         "seed": run.seed,
         "state": state,
-        "progress": 1.0 if result else steps[-1]["samples"] / _budget(run) if steps and state != "changed" else 0.0,
+        "progress": 1.0 if result else steps[-1]["samples"] / _budget(work) if steps and state != "changed" else 0.0,
         **{name: result.get(name) for name in MEASURES},
-        "latest_foldscore": _latest_foldscore(run.folder),
+        "latest_foldscore": _latest_foldscore(work),
         # A killed attempt leaves no time of its own, only that of its steps.
         "device_hours": max(record.seconds, sum(step["seconds"] for step in steps)) * run.processes / 3600,
         "error": changed if state == "changed" else record.error if state == "failed" else None,
@@ -82,12 +87,17 @@ def _state(run: StudyRun, record: Record, queued: Container[str]) -> str:
         return "running"
     if run.side_file(".job").exists() and run.side_file(".job").read_text() in queued:
         return "queued"
-    if RUN.is_finished(run.folder):
-        with suppress(UserError):
-            if record.signature == run.signature():
-                return "finished"
-        return "changed"
+    if RUN.is_finished(run.folder) and not record.replacing:
+        return "finished" if is_up_to_date(run, record) else "changed"
     return "failed" if record.error else "interrupted" if record.signature else "pending"
+
+
+def is_up_to_date(run: StudyRun, record: Record) -> bool:
+    with suppress(UserError):
+        if not record.replacing and record.signature == run.signature():
+            made = Run(run.folder)
+            return not (made.recipe.is_built_in and made.has_other_code)
+    return False
 
 
 def _is_running(run: StudyRun) -> bool:
@@ -107,8 +117,8 @@ def _queued_jobs() -> set[str]:
     return set(listing.stdout.split())
 
 
-def _budget(run: StudyRun) -> int:
-    return int(RUN.plan(run.folder)["recipe"]["train"]["samples"])
+def _budget(folder: Path) -> int:
+    return int(RUN.plan(folder)["recipe"]["train"]["samples"])
 
 
 def _latest_foldscore(folder: Path) -> float | None:

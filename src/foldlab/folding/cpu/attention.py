@@ -29,6 +29,7 @@ from foldlab.base.vectors import (
     store,
     subtract,
 )
+from foldlab.folding.cpu.derivatives import plain_gradients
 from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel, thread_count
 from foldlab.folding.cpu.transpose import transpose_panel
 
@@ -61,14 +62,23 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, ...]:
         projected, bias = context.saved_tensors
+        if torch.is_grad_enabled():
+            return plain_gradients(_plain, (projected, bias), d_out)
         d_projected, d_bias = (
             torch.empty_like(projected),
             bias.new_zeros(min(thread_count(), projected.shape[1]), *bias.shape),
         )
         launch(_backward, projected, bias, d_out.contiguous(), d_projected, d_bias)
         return d_projected, d_bias.sum(0)
+
+
+def _plain(projected: Tensor, tiles: Tensor) -> Tensor:
+    """Written out, because torch's fused attention has no second derivative either."""
+    (query, key, value), length = projected.permute(3, 0, 1, 4, 2, 5), projected.shape[2]
+    bias = tiles.mT.flatten(2, 3)[:, None, :, :length, :length] / _LOG2_E
+    return ((query @ key.mT * key.shape[-1] ** -0.5 + bias).softmax(-1) @ value).transpose(2, 3)
 
 
 @parallel_kernel

@@ -21,6 +21,7 @@ from foldlab.base.vectors import (
     store,
     subtract,
 )
+from foldlab.folding.cpu.derivatives import plain_gradients
 from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel
 
 _MINUS_LOG2_E = -1 / math.log(2)
@@ -41,8 +42,10 @@ class _Gate(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, ...]:
         x, logits = context.saved_tensors
+        if torch.is_grad_enabled():
+            return plain_gradients(lambda x, logits: x * logits.sigmoid(), (x, logits), d_out)
         d_x, d_logits = torch.empty_like(x), torch.empty_like(x)
         launch(_backward, *(tensor.view(-1) for tensor in (x, logits, d_out.contiguous(), d_x, d_logits)))
         return d_x, d_logits

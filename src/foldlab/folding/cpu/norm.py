@@ -8,6 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from foldlab.base.vectors import LANES, add, load, multiply, multiply_add, splat, store, subtract, total
+from foldlab.folding.cpu.derivatives import plain_gradients
 from foldlab.folding.cpu.threads import inner_kernel, launch, parallel_kernel, thread_count
 
 
@@ -21,12 +22,19 @@ class _LayerNorm(torch.autograd.Function):
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
         out, moments = torch.empty_like(x), x.new_empty(x.numel() // len(weight), 2)
         launch(_forward, x.view(-1), weight, bias, eps, out.view(-1), moments, thread_count())
-        context.save_for_backward(x, weight, moments)
+        context.save_for_backward(x, weight, bias, moments)
+        context.eps = eps
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        x, weight, moments = context.saved_tensors
+    def backward(context: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, bias, moments = context.saved_tensors
+
+        def plain(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+            return torch.layer_norm(x, weight.shape, weight, bias, context.eps)
+
+        if torch.is_grad_enabled():
+            return *plain_gradients(plain, (x, weight, bias), d_out), None
         d_x, sums = torch.empty_like(x), x.new_empty(thread_count(), 2 * len(weight))
         launch(_backward, x.view(-1), weight, moments, d_out.contiguous().view(-1), d_x.view(-1), sums)
         d_weight, d_bias = sums.sum(0).chunk(2)

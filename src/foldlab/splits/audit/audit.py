@@ -11,21 +11,23 @@ from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath
 from foldlab.base.progress import log
 from foldlab.base.settings import Settings
-from foldlab.splits import searchers
 from foldlab.splits.audit.coverage import audit_coverage
 from foldlab.splits.audit.embeddings import PAPER_MODEL, ModelUnavailable, embed, read_embeddings
-from foldlab.splits.audit.leakage import audit_leakage, violations
+from foldlab.splits.audit.leakage import MAX_PAIRS, audit_leakage, violations
 from foldlab.splits.audit.projection import project_splits
 from foldlab.splits.audit.randomization import REDRAWS, audit_randomization
 from foldlab.splits.audit.space import Space, records
 from foldlab.splits.audit.subject import Subject, open_subject
 from foldlab.splits.balance import balance_table, field_counts
+from foldlab.splits.clustering import Choice
 from foldlab.splits.stored import Benchmark, PrivateFolder
 
 
 class AuditSettings(Settings):
     private: Path | None = None
-    homology: searchers.Choice = "auto"
+    homology: Choice = "auto"
+    max_pairs: int = Field(default=MAX_PAIRS, ge=1)
+    """Of training rows and held-out chains. Past it, a random sample of the rows is aligned."""
     coverage: bool = True
     model: str | None = None
     """By default the paper's. If that one cannot be had, coverage is left out and the audit says why."""
@@ -49,7 +51,7 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
     skipped: dict[str, str] = {}
     space = _space(subject, settings, skipped)
     log.info("Searching for leaks.")
-    leakage = audit_leakage(subject, settings.homology)
+    leakage = audit_leakage(subject, settings.max_pairs, settings.seed)
     broken = violations(subject, leakage)
     counts = {name: field_counts(subject.chains(name)) for name in subject.splits}
     protocol = benchmark.lock["protocol"]
@@ -69,7 +71,7 @@ def audit_benchmark(folder: StrPath, settings: AuditSettings | None = None) -> d
         "coverage": {"embeddings": source, **audit_coverage(space, subject.splits)} if space else None,
         "umap": _umap(space, subject, settings, skipped),
         "randomization": audit_randomization(
-            subject.pool, subject.splits, protocol, space, settings.redraws, settings.seed
+            subject.pool, subject.splits, benchmark.lock, space, settings.redraws, settings.seed
         ),
         "skipped": skipped,
     }

@@ -1,30 +1,37 @@
 """Leakage: what the splits share, and how close each held-out chain comes to training."""
 
+from collections import Counter
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pyopal
+from scipy.special import betaincinv
 
 from foldlab.base.progress import progress
-from foldlab.splits import searchers
-from foldlab.splits.alignment_rows import row_batches, search_rows
+from foldlab.splits.alignment_rows import row_batches, row_sequences
+from foldlab.splits.audit.all_pairs import all_hits, best_hits
 from foldlab.splits.audit.subject import Subject
-from foldlab.splits.embedded import best_hits
 from foldlab.splits.homology import COVERAGE, IDENTITY, is_close, is_homologous
 
+MAX_PAIRS = 100_000_000
+"""A few minutes of two cores."""
+CONFIDENCE = 0.95
+_PROGRAM = f"pyopal {pyopal.__version__}"
 _SHARED = {"chains": "id", "entries": "entry", "sequences": "sequence", "clusters": "cluster"}
 
 
-def audit_leakage(subject: Subject, homology: searchers.Choice) -> dict[str, Any]:
+def audit_leakage(subject: Subject, max_pairs: int, seed: int) -> dict[str, Any]:
     """Validation chains are listed one by one; hidden ones are only counted."""
     held_out = [name for name in subject.splits if name != "train"]
     nearest = {name: _nearest_training(subject, name) for name in held_out}
+    rows = _alignment_rows(subject, held_out, max_pairs, seed) if subject.benchmark.has_data("train") else None
     return {
         "rule": {"identity": IDENTITY, "coverage": COVERAGE},
-        "pairs": [_compare(subject, first, second, homology) for first, second in combinations(subject.splits, 2)],
+        "pairs": [_compare(subject, first, second) for first, second in combinations(subject.splits, 2)],
         "nearest_training_summary": {name: _summarise(rows) for name, rows in nearest.items()},
         "nearest_training": nearest["val"],
-        "alignment_rows": _alignment_rows(subject, held_out, homology) if subject.benchmark.has_data("train") else None,
+        "alignment_rows": rows,
     }
 
 
@@ -46,17 +53,16 @@ def violations(subject: Subject, leakage: dict[str, Any]) -> list[str]:
     return found
 
 
-def _compare(subject: Subject, first: str, second: str, homology: searchers.Choice) -> dict[str, Any]:
+def _compare(subject: Subject, first: str, second: str) -> dict[str, Any]:
     targets, queries = subject.chains(first), subject.chains(second)
-    searcher = searchers.for_pairs(homology, len(targets) * len(queries))
-    hits = searcher.search(queries["sequence"].tolist(), targets["sequence"].tolist())
+    hits = all_hits(queries["sequence"].tolist(), targets["sequence"].tolist())
     return {
         "first": first,
         "second": second,
         "shared": {name: len(set(targets[column]) & set(queries[column])) for name, column in _SHARED.items()},
         "homologous_chains": len(set(hits["query"][is_homologous(hits)])),
         "close_chains": len(set(hits["query"][is_close(hits)])),
-        "program": searcher.describe(),
+        "program": _PROGRAM,
     }
 
 
@@ -83,23 +89,34 @@ def _summarise(rows: list[dict[str, Any]]) -> dict[str, float]:
     return {"p50": p50, "p95": p95, "max": highest}
 
 
-def _alignment_rows(subject: Subject, held_out: list[str], homology: searchers.Choice) -> dict[str, Any]:
+def _alignment_rows(subject: Subject, held_out: list[str], max_pairs: int, seed: int) -> dict[str, Any]:
+    """Every row but each chain's own, or as large a random sample of them as `max_pairs` allows."""
     train = subject.benchmark.data("train")
-    sequences = [subject.chains(name)["sequence"].tolist() for name in held_out]
-    queries, split_of_query = (
-        [sequence for split in sequences for sequence in split],
-        np.repeat(held_out, [*map(len, sequences)]),
-    )
-    total = sum(train.msa_rows(id_) - 1 for id_ in train.ids)
-    searcher = searchers.for_pairs(homology, total * len(queries))
-    rows = dict.fromkeys(held_out, 0)
+    queries = {name: subject.chains(name)["sequence"].tolist() for name in held_out}
+    depths = [train.msa_rows(id_) - 1 for id_ in train.ids]
+    total, most = sum(depths), max(1, max_pairs // sum(map(len, queries.values())))
+    drawn = np.random.default_rng(seed).permutation(total) < most
+    drawn_of = dict(zip(train.ids, np.split(drawn, np.cumsum(depths)[:-1]), strict=True))
+    counts = dict.fromkeys(held_out, 0)
     reached: dict[str, set[int]] = {name: set() for name in held_out}
     batches = row_batches(train, train.ids)
     for batch in progress(batches, "Searching alignment rows", len(batches)):
-        hits, targets = search_rows(train, batch, queries, searcher)
+        rows = Counter(row for id_ in batch for row in row_sequences(train.features(id_)["msa"][1:][drawn_of[id_]]))
+        targets = sorted(filter(None, rows), key=len)
         for name in held_out:
-            found = hits[is_homologous(hits) & (split_of_query[hits["query"]] == name)]
-            rows[name] += int(np.isin(np.concatenate(list(targets.values())), found["target"]).sum())
-            reached[name].update(found["query"].tolist())
-    homologous = {name: {"rows": rows[name], "held_out_chains": len(reached[name])} for name in held_out}
-    return {"searched": total, "homologous": homologous, "program": searcher.describe()}
+            hits = all_hits(queries[name], targets, min_score=np.inf)
+            hits = hits[is_homologous(hits)]
+            counts[name] += sum(rows[targets[target]] for target in set(hits["target"].tolist()))
+            reached[name].update(hits["query"].tolist())
+    searched = int(drawn.sum())
+    homologous = {
+        name: {"rows": count, "held_out_chains": len(reached[name]), "at_most": _upper_bound(count, searched, total)}
+        for name, count in counts.items()
+    }
+    return {"searched": searched, "total": total, "homologous": homologous, "program": _PROGRAM}
+
+
+def _upper_bound(found: int, searched: int, total: int) -> int:
+    """On the count in all rows, by Clopper and Pearson."""
+    share = betaincinv(found + 1, searched - found, CONFIDENCE) if found < searched else 1
+    return min(int(np.ceil(share * total)), found + total - searched)

@@ -24,13 +24,14 @@ BETTER = {
 
 
 def audit_randomization(
-    pool: Pool, splits: dict[str, np.ndarray], protocol: str, space: Space | None, redraws: int, seed: int
+    pool: Pool, splits: dict[str, np.ndarray], lock: dict[str, Any], space: Space | None, redraws: int, seed: int
 ) -> dict[str, Any]:
     """Each redraw is fixed by the seed and its number. Without a space, only the balance is compared."""
-    chains, units = np.flatnonzero(pool["id"] == pool["unit"]), pool.units(protocol)
+    chains, units = np.flatnonzero(pool["id"] == pool["unit"]), pool.units(lock["protocol"])
     buckets = [number(pool.representatives[field].tolist()) for field in FIELDS]
     train, val = splits["train"][chains], splits["val"][chains] & ~splits["train"][chains]
-    sizes = Sizes(int(train.sum()), int(val.sum()), int(splits["hidden"].sum()) if "hidden" in splits else 0)
+    hidden = int(splits["hidden"].sum()) if "hidden" in splits else 0
+    sizes = Sizes(int(train.sum()), int(val.sum()), hidden, lock.get("paired_spares", False))
 
     def diagnose(train: np.ndarray, val: np.ndarray) -> dict[str, float]:
         values = {"public_max_jsd": max(_largest_jsd(field, train, val) for field in buckets)}

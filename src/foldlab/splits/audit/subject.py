@@ -9,7 +9,7 @@ import numpy as np
 from foldlab.base.errors import UserError
 from foldlab.data.classifications import read_domain_classes
 from foldlab.data.example import ChainInfo
-from foldlab.splits import searchers
+from foldlab.splits.clustering import Choice, choose_clusterer
 from foldlab.splits.pool import Pool, find_clusters, make_pool, read_clusters
 from foldlab.splits.sources import open_source
 from foldlab.splits.stored import POOL, PUBLIC_SPLITS, Benchmark, PrivateFolder
@@ -34,7 +34,7 @@ class Subject:
 def open_subject(
     benchmark: Benchmark,
     private: PrivateFolder | None,
-    homology: searchers.Choice,
+    homology: Choice,
     source: Path | None,
     clusters: Path | None,
     classifications: Sequence[Path],
@@ -67,7 +67,7 @@ def _imported_pool(
     benchmark: Benchmark,
     stored: Pool,
     others: list[ChainInfo],
-    homology: searchers.Choice,
+    homology: Choice,
     clusters: Path | None,
     tables: Sequence[Path],
 ) -> Pool:
@@ -79,7 +79,7 @@ def _imported_pool(
     if clusters:
         grouped = read_clusters(clusters, chains)
     else:
-        grouped = find_clusters(chains, searchers.for_pool(homology, len({chain.sequence for chain in chains})))
+        grouped = find_clusters(chains, choose_clusterer(homology, len({chain.sequence for chain in chains})))
     classes = (
         read_domain_classes(tables) if tables or others else dict(zip(stored["id"], stored[FIELDS[1]], strict=True))
     )

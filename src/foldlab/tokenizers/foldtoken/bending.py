@@ -94,6 +94,8 @@ class BestTurns(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, d_turns: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("The least-squares solution has no second derivative.")
         system = context.system
         adjoint, stretches = _solve(
             system, np.zeros_like(system.weights), _array(d_turns) * system.slack[:, None], *context.rest

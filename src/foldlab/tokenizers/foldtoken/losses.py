@@ -53,6 +53,8 @@ class _SuperposedError(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, d_error: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            raise RuntimeError("The superposed error has no second derivative.")
         x, y, turns, count = context.saved_tensors
         d_x, d_y = (turns @ y[..., None])[..., 0] - x, (x[:, None] @ turns)[:, 0] - y
         parts = [d_x, d_y, -turns.flatten(1), torch.full_like(count, 0.5), torch.zeros_like(count)]

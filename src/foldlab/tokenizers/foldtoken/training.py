@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import torch
 
 from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, write_bytes
+from foldlab.base.files import StrPath, StrPaths, as_list
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.base.settings import find_yaml, override, read_yaml
+from foldlab.base.tensor_files import read_arrays, write_arrays
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.evaluation import backbone_rmsd
 from foldlab.tokenizers.foldtoken.examples import Examples
@@ -44,13 +44,13 @@ def load_profile(name_or_file: StrPath, overrides: Sequence[str] = ()) -> Profil
     """`paper`, `compact` or a YAML file, with `KEY=VALUE` for its dotted keys."""
     file = find_yaml(Path(name_or_file), PROFILES, "profile")
     values = Profile.parse(read_yaml(file), file).model_dump()
-    for text in overrides:
+    for text in as_list(overrides):
         override(values, text)
     return Profile.parse(values, "--set")
 
 
 def train_foldtoken(
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     out: StrPath,
     profile: StrPath = "compact",
     overrides: Sequence[str] = (),
@@ -62,16 +62,16 @@ def train_foldtoken(
     """Train for `samples` crops, by default the profile's epochs. An interrupted run continues where it stopped."""
     out, found, settings = Path(out), Sources.find(sources), load_profile(profile, overrides)
     identity = {"sources": found.signature(), "profile": settings.model_dump(), "samples": samples, "seed": seed}
-    with join_world(device) as world, TOKENIZER.claim(out, identity, force) if world.is_main else nullcontext():
+    with join_world(device) as world, world.shared(claim_folder(TOKENIZER, out, identity, force)) as work:
         data = TrainingSet.read(found, settings.training.held_out_share, MAX_RESIDUES)
         if sum(map(len, data.training)) < MIN_RESIDUES:
             raise UserError(
                 f"Training needs at least {MIN_RESIDUES} residues that are not held out. {''.join(data.failures[:1])}"
             )
         plan = _plan(settings.training, samples or math.ceil(settings.training.epochs * len(data.training)), seed)
-        seed_globals(seed)
+        seed_globals(seed, world.device)
         network = build_network(settings.model)
-        relatives = _prepare(network, data.training, out / "training", seed, world)
+        relatives = _prepare(network, data.training, work / "training", seed, world)
         task = build_task(network, Examples(data.training, settings, relatives), plan.steps, world.device)
         parameters = sum(weight.numel() for weight in network.parameters())
         log.info(f"{parameters:,} parameters, {plan.samples:,} crops, on {world.describe()}.")
@@ -79,7 +79,7 @@ def train_foldtoken(
             backbone.cropped(0, REPORTED_LENGTH) for backbone in (data.held_out or data.training)[:REPORTED_STRUCTURES]
         ]
         report = partial(_report, network, reported, "held-out" if data.held_out else "training")
-        seconds = loop.train(task, plan, out / "training", world, report if world.is_main else lambda _: {}).seconds
+        seconds = loop.train(task, plan, work / "training", world, report if world.is_main else lambda _: {}).seconds
         summary = {
             "tokenizer": FoldTokenizer.name,
             "file": WEIGHTS_FILE,
@@ -94,10 +94,10 @@ def train_foldtoken(
         if not world.is_main:
             return summary
         trained = FoldTokenizer(frozen(network))
-        save_network(trained.network, out / WEIGHTS_FILE)
+        save_network(trained.network, work / WEIGHTS_FILE)
         summary["weights"] = trained.weights
         return TOKENIZER.finish(
-            out, summary | {"held_out_rmsd" if data.held_out else "training_rmsd": _errors(network, reported)}
+            work, summary | {"held_out_rmsd" if data.held_out else "training_rmsd": _errors(network, reported)}
         )
 
 
@@ -127,9 +127,9 @@ def _prepare(network: FoldToken, backbones: Sequence[Backbone], folder: Path, se
         fitted: Arrays = {"relatives": np.zeros((4, 0), np.int32)}
         if isinstance(network, StepFoldToken):
             fitted = fit_step_tables(backbones, seed) | {"relatives": np.ascontiguousarray(find_relatives(backbones).T)}
-        write_bytes(path, safetensors.numpy.save(fitted))
+        write_arrays(path, fitted)
     world.gather(None)
-    fitted = safetensors.numpy.load_file(path)
+    fitted = read_arrays(path)
     relatives = fitted.pop("relatives")
     network.load_state_dict({name: torch.from_numpy(array) for name, array in fitted.items()}, strict=False)
     return relatives

@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 import safetensors.numpy
+import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
+from foldlab.base.tensor_files import metadata
 from foldlab.tokenizers.foldtoken.network import FoldToken, build_network
 from foldlab.tokenizers.foldtoken.settings import Architecture
 
@@ -31,9 +33,9 @@ def save_network(network: FoldToken, path: Path) -> None:
 
 def load_network(path: Path) -> FoldToken:
     try:
-        with safe_open(path, "pt") as stored:
-            size = Architecture.parse(json.loads((stored.metadata() or {})["architecture"]), path)
-            state = stored.get_tensors()
+        content = path.read_bytes()
+        state = safetensors.torch.load(content)
+        size = Architecture.parse(json.loads(metadata(content)["architecture"]), path)
         network = _empty(size)
         network.load_state_dict(state)
         return network

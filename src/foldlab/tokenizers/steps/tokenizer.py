@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
 
 from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
+from foldlab.base.tensor_files import read_arrays
 from foldlab.data.example import content_hash
 from foldlab.tokenizers.backbone import Backbone, Layout
 from foldlab.tokenizers.description import Description
@@ -48,10 +47,7 @@ class StepTokenizer:
     name = "steps"
 
     def __init__(self, path: Path) -> None:
-        try:
-            self._arrays = safetensors.numpy.load_file(path)
-        except (OSError, SafetensorError) as error:
-            raise UserError(f"{path} does not hold a tokenizer's weights: {error}") from error
+        self._arrays = read_arrays(path)
         decoding = {name: array for name, array in self._arrays.items() if name.startswith(_PARTS)}
         self.weights = f"steps-{content_hash(decoding)[:12]}"
         self.sizes = tuple(sorted(len(array) for name, array in decoding.items() if name.startswith("codes")))
@@ -127,4 +123,5 @@ class StepTokenizer:
 
 def segments_of(backbone: Backbone) -> list[Segment]:
     """Each segment's start frame and units."""
+    backbone.require_finite()
     return [(start_frame(backbone.atoms[part]), to_units(backbone.atoms[part])) for part in backbone.layout.segments]

@@ -1,16 +1,16 @@
 """`foldlab tokens train`: new weights for `steps`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
-from foldlab.base.files import StrPath, write_bytes
+from foldlab.base.files import StrPath, StrPaths
+from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log, progress
+from foldlab.base.tensor_files import read_arrays, write_arrays
 from foldlab.base.workers import map_threads
 from foldlab.structure.superposition import rmsd
 from foldlab.tokenizers.records import SIZES, require_size
@@ -34,7 +34,7 @@ MIN_RESIDUES_PER_CODE = 10
 
 
 def train_steps(
-    sources: Sequence[StrPath],
+    sources: StrPaths,
     out: StrPath,
     max_codes: int = SIZES[-1],
     rounds: int = ROUNDS,
@@ -44,9 +44,8 @@ def train_steps(
     """Fit every size up to `max_codes`, each from the one before, and report on 5% of structures, held out by name."""
     out, found = Path(out), Sources.find(sources)
     require_size(max_codes, SIZES)
-    with TOKENIZER.claim(
-        out, {"sources": found.signature(), "max_codes": max_codes, "rounds": rounds, "seed": seed}, force
-    ):
+    plan = {"sources": found.signature(), "max_codes": max_codes, "rounds": rounds, "seed": seed}
+    with claim_folder(TOKENIZER, out, plan, force) as work:
         data = TrainingSet.read(found, HELD_OUT_SHARE, MAX_RESIDUES)
         training, held_out = (
             [segment for backbone in part for segment in segments_of(backbone)]
@@ -63,25 +62,23 @@ def train_steps(
         arrays: Arrays = {}
         errors = {}
         for size in progress(SIZES[: SIZES.index(max_codes) + 1], "Fitting", SIZES.index(max_codes) + 1):
-            path = out / "sizes" / f"{size}.safetensors"
+            path = work / "sizes" / f"{size}.safetensors"
             if not path.exists():
                 smaller = arrays.get(f"codes.{size // 2}")
-                write_bytes(
-                    path, safetensors.numpy.save(codebook_arrays(_fit(size, smaller, training, steps, rounds, seed)))
-                )
-            arrays |= safetensors.numpy.load_file(path)
+                write_arrays(path, codebook_arrays(_fit(size, smaller, training, steps, rounds, seed)))
+            arrays |= read_arrays(path)
             if held_out:
                 errors[str(size)] = _mean_rmsd(read_codebook(arrays, size), held_out)
                 log.info(f"{size:>5} codes: {errors[str(size)]:.3f} Å on held-out segments")
         arrays["letters"], arrays["letter_shares"] = choose_letters(arrays[f"codes.{SIZES[0]}"], steps)
-        write_bytes(out / WEIGHTS_FILE, safetensors.numpy.save(arrays))
+        write_arrays(work / WEIGHTS_FILE, arrays)
         summary = {
             "tokenizer": StepTokenizer.name,
             "file": WEIGHTS_FILE,
-            "weights": StepTokenizer(out / WEIGHTS_FILE).weights,
+            "weights": StepTokenizer(work / WEIGHTS_FILE).weights,
         }
         return TOKENIZER.finish(
-            out, summary | {"residues": residues, "seed": seed, "held_out_rmsd": errors, "failures": data.failures}
+            work, summary | {"residues": residues, "seed": seed, "held_out_rmsd": errors, "failures": data.failures}
         )
 
 
