@@ -1,12 +1,13 @@
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
-# Python compiles the modules that are used, which are a small part of PyTorch's.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+# pip compiles nothing. Python keeps the bytecode of the modules that are used, which are a small part of PyTorch's.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := $(BIN)/pip install --quiet --quiet --no-compile --constraint constraints.txt --editable
 # The folder with the public test data: the folding corpus and the classification tables.
 DATA ?= ../shared/data
 
-.PHONY: venv demo test lint gpu foldtoken quick corpus corpus-audit
+.PHONY: venv demo test lint gpu af2-best foldtoken quick corpus corpus-audit
 
 venv: .venv/python-$(VERSION)
 
@@ -24,9 +25,12 @@ lint: .venv/installed-dev
 
 gpu: .venv/installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch sees no GPU.')"
-	$(BIN)/pytest tests/folding/test_gpu.py tests/tokenizers/foldtoken/test_training.py
+	$(BIN)/pytest -m gpu
 	$(BIN)/python benchmarks/training_speed.py --device cuda
 	$(BIN)/python benchmarks/training_speed.py --device cuda --recipe quick-large
+
+af2-best: corpus
+	$(BIN)/foldlab train corpus/benchmark --recipe af2-best --track limited --out corpus/af2-best $(ARGS)
 
 foldtoken: .venv/installed
 	$(BIN)/foldlab tokens train $(DATA)/backbones/chains-train.jsonl.xz $(DATA)/backbones/complexes-train.jsonl.xz \
@@ -66,7 +70,8 @@ corpus/benchmark/benchmark.json: corpus/dataset/dataset.json
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt .venv/python-$(VERSION)
-	$(INSTALL) .
+	@echo "Installing foldlab and its libraries into .venv, which takes a few minutes."
+	@$(INSTALL) .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt .venv/python-$(VERSION)

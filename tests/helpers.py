@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from http.server import ThreadingHTTPServer
+from itertools import count, takewhile
 from pathlib import Path
 from unittest import mock
 
@@ -17,6 +20,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from foldlab.base.workers import core_count, map_processes
 from foldlab.cli import main
 from foldlab.structure.residues import LETTERS
 
@@ -114,3 +118,14 @@ def write_cache(path, sequences):
         )
     )
     return path
+
+
+several_cores = pytest.mark.skipif(core_count() < 2, reason="one core needs no workers")
+
+
+def in_a_worker(act):
+    """What `act` gives in the first worker process that takes an item."""
+    parent, deadline = os.getpid(), time.monotonic() + 60
+    items = takewhile(lambda _: time.monotonic() < deadline, count())
+    results = map_processes(lambda _: time.sleep(0.002) if os.getpid() == parent else [act()], items)
+    return next(filter(None, results))[0]

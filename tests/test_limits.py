@@ -16,7 +16,7 @@ COMMANDS = {
     "score": lambda path, out: ("score", path, path),
     "predict": lambda path, out: ("predict", path, "--out", out),
     "study": lambda path, out: ("study", "status", path),
-    "decode": lambda path, out: ("tokens", "decode", path, "--out", out),
+    "decode": lambda path, out: ("tokens", "decode", path, "--tokenizer=steps", "--codes=256", "--out", out),
 }
 
 

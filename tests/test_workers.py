@@ -3,24 +3,14 @@ import signal
 import subprocess
 import sys
 import time
-from itertools import count, takewhile
 
 import pytest
 
 from foldlab.base.errors import UserError
 from foldlab.base.progress import log
 from foldlab.base.resuming import JOURNAL, map_resumably
-from foldlab.base.workers import core_count, map_processes
-
-several_cores = pytest.mark.skipif(core_count() < 2, reason="one core needs no workers")
-
-
-def in_a_worker(act):
-    """What `act` gives in the first worker process that takes an item."""
-    parent, deadline = os.getpid(), time.monotonic() + 60
-    items = takewhile(lambda _: time.monotonic() < deadline, count())
-    results = map_processes(lambda _: time.sleep(0.002) if os.getpid() == parent else [act()], items)
-    return next(filter(None, results))[0]
+from foldlab.base.workers import map_processes
+from helpers import in_a_worker, several_cores
 
 
 @pytest.mark.parametrize("size", [0, 1, 32, 2100])

@@ -1,5 +1,6 @@
 """Each fast path against the plain one."""
 
+from functools import cache, partial
 from unittest import mock
 
 import pytest
@@ -13,7 +14,6 @@ from foldlab.folding.cpu import attention as cpu_attention
 from foldlab.folding.cpu import gate, norm, transpose
 from foldlab.training import linear
 from foldlab.training.devices import World
-from helpers import needs
 
 MEDIUM = "model.profile=medium", "model.cycles=2", "model.recycling=fixed"
 
@@ -132,8 +132,10 @@ def test_a_bfloat16_trunk_with_float32_geometry(make_model, batch_of):
     assert_close_overall(loss_and_gradient(model, cfg, batch), loss_and_gradient(*make_model(), batch), 0.1)
 
 
-@needs("g++")
-def test_compiled_blocks_share_one_graph_for_a_bucket_of_lengths(make_model, batch_of):
+def test_compiled_blocks_share_one_graph_for_a_bucket_of_lengths(make_model, batch_of, monkeypatch):
+    """The graphs are traced and run. Generating code for them takes minutes, and is left to the GPU tests."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    monkeypatch.setattr(stack, "_compiled_block", cache(stack._compiled_block.__wrapped__))
     compiled, plain = make_model("model.compile=true", "model.msa.clusters=128"), make_model("model.msa.clusters=128")
     for crop, stance in ((40, "default"), (57, "fail_on_recompile")):
         batch = batch_of("1a7w_A", crop=crop)

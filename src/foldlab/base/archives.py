@@ -5,6 +5,7 @@ import lzma
 import shutil
 import tarfile
 import zlib
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
@@ -51,15 +52,16 @@ class _Archive:
             with xopen(path, "rb", threads=0) as stream:
                 shutil.copyfileobj(stream, self._file)
             self._file.seek(0)
-        with tarfile.open(fileobj=self._file, mode="r:") as listing:
-            self.members = {_inner_name(entry.name): entry for entry in listing if entry.isfile()}
+        self._listing = tarfile.TarFile(fileobj=self._file)
+        self.members = {_inner_name(entry.name): entry for entry in self._listing if not entry.isdir()}
 
     def read(self, name: str) -> bytes:
-        if (entry := self.members.get(name)) is None or entry.size > MAX_MEMBER_BYTES:
-            raise UserError(f"{self.path} has no file {name} of at most {MAX_MEMBER_BYTES >> 20:,} MiB.")
-        with self._lock:
-            self._file.seek(entry.offset_data)
-            return self._file.read(entry.size)
+        with self._lock, suppress(KeyError, RecursionError):  # Also those of a link that leads nowhere.
+            stream = self._listing.extractfile(self.members[name])
+            if stream and stream.seek(0, io.SEEK_END) <= MAX_MEMBER_BYTES:
+                stream.seek(0)
+                return stream.read()
+        raise UserError(f"{self.path} has no file {name} of at most {MAX_MEMBER_BYTES >> 20:,} MiB.")
 
 
 def _inner_name(name: str) -> str:

@@ -80,7 +80,7 @@ def require_existing(*paths: Path) -> None:
 
 def files_below(folder: Path) -> list[Path]:
     """Every file at any depth, sorted, through linked folders too."""
-    return sorted(Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
+    return sorted(parent / name for parent, _, names in folder.walk(follow_symlinks=True) for name in names)
 
 
 def files_signature(paths: Iterable[Path]) -> str:

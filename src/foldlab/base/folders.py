@@ -1,7 +1,6 @@
 """The kinds of stored folder: their files, and their versioned summaries. `base.output` writes them."""
 
 import glob
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,9 +29,9 @@ class FolderFormat:
     def started_below(self, folder: Path) -> list[Path]:
         """Folders of this kind, finished or not, at any depth but not within each other."""
         found = []
-        for parent, children, _ in os.walk(folder, followlinks=True):
-            if self.is_started(Path(parent)):
-                found.append(Path(parent))
+        for parent, children, _ in folder.walk(follow_symlinks=True):
+            if self.is_started(parent):
+                found.append(parent)
                 children.clear()
         return sorted(found)
 

@@ -33,11 +33,24 @@ def compiled[Function: Callable[..., Any]](function: Function, **options: bool) 
         dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
     except RuntimeError:  # Neither can be written, as for a container's user without a home.
         return cast(Function, numba.njit(error_model="numpy", **options)(function))
-    # Numba compiles in what a kernel imports, but renews its cache only when the kernel's own file changes.
     if dispatcher is not function:  # It is, under NUMBA_DISABLE_JIT.
-        index = dispatcher._cache._cache_file
-        index._source_stamp = index._source_stamp, _imports_hash(function.__module__)
+        _guard_cache(dispatcher._cache._cache_file, function.__module__)
     return cast(Function, dispatcher)
+
+
+def _guard_cache(index: Any, module: str) -> None:
+    """Two ways in which Numba's cache would give the wrong code."""
+
+    def save_alone(*entry: Any, save: Callable[..., None] = index.save) -> None:
+        from filelock import FileLock
+
+        with FileLock(f"{index._index_path}.lock"):
+            save(*entry)
+
+    # It compiles in what a kernel imports, but notices only changes to the kernel's own file.
+    index._source_stamp = index._source_stamp, _imports_hash(module)
+    # Two processes that save at once can give one file name to two signatures.
+    index.save = save_alone
 
 
 @cache

@@ -130,7 +130,8 @@ class _Job:
                 log.info(f"Off the track {self.track.name}, so never ranked: {'; '.join(self.off_track)}.")
             config = {} if self.recipe.is_built_in else {self.recipe.file.name: self.recipe.file}
             for name, file in (self.recipe.code_files() | config).items() if world.is_main else ():
-                write_bytes(work / CODE_COPY / name, file.read_bytes())
+                if "/site-packages/" not in name:  # An environment in the folder is not the model's own code.
+                    write_bytes(work / CODE_COPY / name, file.read_bytes())
             yield work
 
     def samples_before(self, step: int) -> int:

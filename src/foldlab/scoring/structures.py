@@ -75,7 +75,8 @@ def _match_chains(models: tuple[Chain, ...], targets: list[Chain]) -> dict[Chain
 
 def _pair(model: Chain, target: Chain) -> np.ndarray:
     """A bare backbone has no sequence to pair by, so it goes in order with a chain of its own length, and no other."""
-    if model.has_no_sequence or target.has_no_sequence:
+    is_alike = model.has_no_sequence and target.has_no_sequence and model.aatype[0] == target.aatype[0]
+    if (model.has_no_sequence or target.has_no_sequence) and not is_alike:
         return pair_residues(target, target) if len(model) == len(target) else _NO_PAIRS
     return pair_residues(model, target)
 

@@ -25,7 +25,7 @@ _BAD_COORDINATES = re.compile(rf"{_ATOM}(?!.{{24}}[-+\d. ]{{24}}).*")
 # Refinement programs state the resolution in this remark alone.
 _REFINED_RESOLUTION = re.compile(r"\nREMARK   3 +RESOLUTION RANGE HIGH \(ANGSTROMS\) *: *(\d+\.\d+)")
 _FILLS_COLUMN_21 = re.compile(rf"({_ATOM}.{{11}})(.{{3}}\S)(.)")
-_STATES = re.compile(rf"(LYS|HIS|ASP|GLU|CYS|ARG|TYR).|[NC]({'|'.join(NAMES)}|HI[DEP]|CY[XM])")
+_STATES = re.compile(rf"(LYS|HIS|ASP|GLU|CYS|ARG|TYR|SER|THR).|[NC]({'|'.join(NAMES)}|HI[DEP]|CY[XM])")
 """Names of four letters: a protonation state, or Amber's for a chain's end."""
 
 
@@ -70,14 +70,16 @@ def _first_atom(text: str) -> int:
 
 
 def _atom_names(text: str) -> list[str]:
-    return [line[13:28] + line[73:77] for line in _ATOM_LINE.findall(text)]
+    """Of the CA atoms, since the solvent may differ between frames."""
+    return [line[18:28] + line[73:77] for line in _ATOM_LINE.findall(text) if line[13:17].strip() == "CA"]
 
 
 def _goes_on_after_ter(text: str) -> bool:
     """Only then is gemmi told to split there, because it then no longer takes what follows TER for ligands."""
-    for ter in _TER.finditer(text):
-        before, after = text.rfind("\nATOM", 0, ter.start()), text.find("\nATOM", ter.end())
-        if min(before, after) >= 0 and text[before + 22 : before + 23] == text[after + 22 : after + 23]:
+    after = 0
+    while (ter := _TER.search(text, after)) and (after := text.find("\nATOM", ter.end())) >= 0:
+        before = text.rfind("\nATOM", 0, ter.start())
+        if before >= 0 and text[before + 22 : before + 23] == text[after + 22 : after + 23]:
             return True
     return False
 

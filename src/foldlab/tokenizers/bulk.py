@@ -133,7 +133,7 @@ def decode_file(
         return model.decode(model.open_to_doubt(record) if mend else record)
 
     if mend:
-        model.open_to_doubt(next(read()))
+        model.open_to_doubt(next(read()))  # A tokenizer that cannot mend says so before anything is written.
     if out.suffix.lower() == ".jsonl":
         plan = {"source": make_key(listed), "shard": [index, count], "mend": mend}
         return write_all(out, lambda one: (one, structure_line(decode(one))), records, total, plan, True, force)
@@ -150,7 +150,10 @@ def decode_file(
     with claim_stamped(out, dict(keys[index::count]), force, reuse=False, shard=(index, count)) as files:
         jobs = (job for job in zip(names[index::count], records, strict=True) if not files.is_made(job[0]))
         for name, made in progress(map_processes(content, jobs), "Decoding", total):
-            failures.append(str(made)) if isinstance(made, UserError) else files.write(name, made)
+            if isinstance(made, UserError):
+                failures.append(str(made))
+            else:
+                files.write(name, made)
     for failure in failures:
         log.warning(failure)
     return {"out": str(out), "structures": total - len(failures), "failures": failures}

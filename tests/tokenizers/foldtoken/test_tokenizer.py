@@ -16,7 +16,7 @@ from foldlab.tokenizers.foldtoken.weights import SHIPPED
 from foldlab.tokenizers.matching import best_hits
 from foldlab.tokenizers.token_files import read_records
 from foldlab.tokenizers.top_hits import top_hit_accuracy
-from helpers import SHARED, foldlab, foldlab_process, refused
+from helpers import SHARED, foldlab, in_a_worker, refused, several_cores
 
 PAPER_RMSD = {"chains-test": {32: 1.22, 256: 0.78, 4096: 0.67}, "complexes-test": {32: 3.02, 256: 1.53, 4096: 1.34}}
 needs_backbones = pytest.mark.skipif(not (SHARED / "backbones").exists(), reason="../shared/data is not there")
@@ -148,7 +148,7 @@ def stored(sample, tmp_path_factory):
 
 def decoded_error(values, folder, chain, *options):
     (folder / "in.json").write_text(json.dumps(values))
-    arguments = folder / "in.json", "--tokenizer", "foldtoken4", "--out", folder / "out", "--force"
+    arguments = folder / "in.json", "--tokenizer", "foldtoken4", "--codes", 256, "--out", folder / "out", "--force"
     assert foldlab("tokens", "decode", *arguments, *options).status == 0
     decoded = Backbone.of(read_structure(next((folder / "out").glob("*.cif"))))
     return backbone_rmsd(decoded, replace(decoded, atoms=chain.positions[:, :4].astype(float)))
@@ -182,7 +182,19 @@ def test_a_spoilt_record_is_named(stored, tmp_path, change, phrase):
 
 def test_steps_refuses_to_mend_before_writing(tmp_path):
     (tmp_path / "in.json").write_text("[1, 2, 3]")
-    assert refused(foldlab("tokens", "decode", tmp_path / "in.json", "--mend", "--out", tmp_path / "out"), "--mend")
+    assert refused(
+        foldlab(
+            "tokens",
+            "decode",
+            tmp_path / "in.json",
+            "--tokenizer=steps",
+            "--codes=256",
+            "--mend",
+            "--out",
+            tmp_path / "out",
+        ),
+        "--mend",
+    )
     assert not (tmp_path / "out").exists()
 
 
@@ -205,8 +217,16 @@ def test_search_and_convert_follow_the_file_s_tokenizer(sample, tmp_path):
     ]
 
 
-def test_workers_give_what_one_process_does(sample):
-    files = sorted(sample.glob("*.pdb"), key=lambda path: path.stat().st_size)[:33]
-    arguments = "--tokenizer", "foldtoken4", "--codes", 4096, "--no-search", "--json"
-    many = foldlab_process("tokens", "evaluate", *files, *arguments).json["sizes"][0]["rmsd_by_structure"]
-    assert foldlab("tokens", "evaluate", *files[:3], *arguments).json["sizes"][0]["rmsd_by_structure"] == many[:3]
+@several_cores
+def test_two_workers_give_the_same_and_the_tokens_of_this_process(shipped, sample):
+    backbone = Backbone.of(read_structure(sample / "1a7w_A.pdb"))
+
+    def round_trip():
+        record = shipped.encode(backbone, 4096)
+        return record.tokens, shipped.decode(record).atoms
+
+    (tokens, atoms), first, second = round_trip(), in_a_worker(round_trip), in_a_worker(round_trip)
+    np.testing.assert_equal(first, second)
+    # Numba's code rounds a little differently in the process that compiled it, which this one may be.
+    np.testing.assert_equal(first[0], tokens)
+    np.testing.assert_allclose(first[1], atoms, atol=1e-3)
