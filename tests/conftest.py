@@ -20,6 +20,13 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail each test that would be skipped, GPU tests aside")
 
 
+def pytest_collection_modifyitems(items):
+    """Two processes then compile different kernels at first, and neither is left with a long file at the end."""
+    first = "test_predict", "test_tokenizer", "test_training", "test_loop", "test_report", "test_doc_examples"
+    first += "test_sealing", "test_studies", "test_token_pages", "test_token_files", "test_killing", "test_steps"
+    items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -19,7 +19,9 @@ COMMAND = re.compile(r"(?m)^.*<<'END'\n(?s:.*?)^END$|^.+")
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
 SHORTER = {
     r"^foldlab (train|submit) .*": r"\g<0> --samples 8 --set train.validations=1",
+    r"^foldlab train .*--recipe quick.*": r"\g<0> --set descent.steps=10",
     r"^foldlab (submit|check) .*": r"\g<0>" if shutil.which("bwrap") else r"\g<0> --trusted",
+    r"^foldlab check model.*": "test -f model/config.yaml",  # Another page checks the same files.
     r"^foldlab tokens train .*--profile.*": r"\g<0> --samples 1",
     r"^foldlab tokens train (?!.*--profile).*": r"\g<0> --max-codes 256 --rounds 1",
     r"^foldlab audit .*": r"\g<0> --no-coverage",

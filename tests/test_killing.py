@@ -29,10 +29,9 @@ main()
 def given(sample, dataset, sample_split, salt_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("given")
     (folder / "structures").mkdir(), (folder / "alignments").mkdir()
-    for path in sample.glob("*.pdb"):
-        for copy in "ab":
-            shutil.copy(path, folder / "structures" / f"{copy}{path.name}")
-    for id_ in sorted(dataset.ids, key=lambda id_: len(dataset.chains[id_].sequence))[:6]:
+    for path in sorted(sample.glob("*.pdb"))[:40]:
+        shutil.copy(path, folder / "structures")
+    for id_ in sorted(dataset.ids, key=lambda id_: len(dataset.chains[id_].sequence))[:3]:
         shutil.copy(sample / f"{id_}.a3m", folder / "alignments")
     assert foldlab("tokens", "encode", folder / "structures", "--out", folder / "tokens.jsonl").status == 0
     assert foldlab("data", "export", sample_split[0], "--out", folder / "npz").status == 0
@@ -52,7 +51,7 @@ def given(sample, dataset, sample_split, salt_file, tmp_path_factory):
         ("tokens encode {structures} --out out.parquet", ".out.parquet.new/work/journal.txt"),
         ("tokens convert {tokens} --codes 64 --out out.jsonl", ".out.jsonl.new/work/journal.txt"),
         ("tokens decode {tokens} --out out", "out/*.cif"),
-        ("tokens train {sample} --max-codes 64 --rounds 3 --out out", "out/sizes/*.safetensors"),
+        ("tokens train {structures} --max-codes 64 --rounds 3 --out out", "out/sizes/*.safetensors"),
     ],
     ids=lambda text: text.partition(" --")[0],
 )

@@ -98,8 +98,19 @@ def test_sealed_code_reaches_nothing_that_trusted_code_does(
 
 
 def test_a_sealed_run_on_two_processes_scores_as_an_open_one(submission, submit, small_split, tmp_path):
-    folder = submission()
-    sealed = submit(folder, "--processes", 2).json
+    """It also shows that the secrets stay hidden inside an exposed folder."""
+    public, private = small_split
+    folder = submission(f"""
+        import os, pathlib
+        if os.environ.get("USER") == "submission":
+            assert pathlib.Path({str(public.parent / "files")!r}).is_dir()
+            assert not any(pathlib.Path({str(private)!r}).iterdir())
+            assert not pathlib.Path({str(public / "data/val")!r}).exists()
+            print("the secrets are hidden")
+    """)
+    outcome = submit(folder, "--processes", 2, "--expose", public.parent)
+    sealed = outcome.json
+    assert sealed["sealed"] and "the secrets are hidden" in outcome.stderr
     opened = foldlab(
         "train", small_split[0], "--submission", folder, "--out", tmp_path / "open", "--samples", 8, "--json"
     ).json
@@ -111,17 +122,6 @@ def test_a_sealed_run_on_two_processes_scores_as_an_open_one(submission, submit,
     assert refused(
         foldlab("predict", tmp_path / "in.fa", "--model", tmp_path / "run", "--out", tmp_path / "out"), "--trusted"
     )
-
-
-def test_the_private_folder_stays_hidden_inside_an_exposed_one(submission, submit, small_split):
-    public, private = small_split
-    code = f"""
-        import pathlib
-        assert pathlib.Path({str(public.parent / "files")!r}).is_dir()
-        assert not any(pathlib.Path({str(private)!r}).iterdir())
-        assert not pathlib.Path({str(public / "data/val")!r}).exists()
-    """
-    assert submit(submission(code), "--expose", public.parent).json["sealed"]
 
 
 def test_what_is_printed_about_hidden_chains_goes_to_the_private_folder(submission, submit, small_split):

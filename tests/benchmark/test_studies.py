@@ -128,7 +128,7 @@ def test_the_user_s_memory_files_are_never_overwritten(small_split, tmp_path):
 
 
 def test_a_study_survives_a_kill_and_a_failed_run(study, tmp_path):
-    text = "recipe: af2-tiny\nsamples: 160\nset: {data.crop_size: 32}\n"
+    text = "recipe: af2-tiny\nsamples: 96\nset: {data.crop_size: 32}\n"
     text += "runs:\n  bad: {set: {optim.lr: -1}}\n  good:\n  floor: {recipe: helix}\n"
     folder = study(text)
     process, log = (

@@ -2,11 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from foldlab.benchmark.results import Run
+from foldlab.demo import walk
 from helpers import foldlab, refused
 
 
@@ -17,7 +19,8 @@ def traces(page, panel, index=0):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("démo with spaces")
-    assert foldlab("demo", "--out", folder, "--samples", 16, "--json").json["audit"]["passed"]
+    with mock.patch.dict(walk.RECIPES, quick=("train.validations=1", "descent.starts=1", "descent.steps=10")):
+        assert foldlab("demo", "--out", folder, "--samples", 8, "--json").json["audit"]["passed"]
     return folder
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from foldlab.base.output import stamped
 from foldlab.tokenizers import line_output, token_files
-from foldlab.tokenizers.evaluation import backbone_rmsd, read_backbones
+from foldlab.tokenizers.evaluation import backbone_rmsd
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.top_hits import top_hit_accuracy
@@ -202,9 +202,9 @@ def test_search_finds_itself_and_then_its_relative(folder, encoded):
 
 
 @pytest.mark.skipif(not (SHARED / "backbones").exists(), reason="../shared/data is not there")
-def test_search_beats_sequence_on_the_half_that_it_was_not_tuned_on():
-    backbones, labels = read_backbones(SHARED / "backbones/search.jsonl.xz", []), SHARED / "backbones/search-labels.tsv"
-    assert top_hit_accuracy(load_tokenizer(), backbones, labels, 256)["other_half"] > 0.667
+def test_search_beats_sequence_on_the_half_that_it_was_not_tuned_on(search_set):
+    labels = SHARED / "backbones/search-labels.tsv"
+    assert top_hit_accuracy(load_tokenizer(), search_set, labels, 256)["other_half"] > 0.667
 
 
 def test_evaluate_shows_top_hits_among_the_user_s_structures_alone(folder, tmp_path):

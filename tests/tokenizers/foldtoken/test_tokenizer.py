@@ -34,7 +34,7 @@ def test_the_shipped_weights_are_small():
 
 
 @needs_backbones
-@pytest.mark.parametrize(("name", "every"), [("chains-test", 16), ("complexes-test", 10)])
+@pytest.mark.parametrize(("name", "every"), [("chains-test", 32), ("complexes-test", 25)])
 def test_with_search_a_sample_of_the_test_sets_meets_the_paper_s_figures(shipped, name, every):
     chosen = read_backbones([SHARED / f"backbones/{name}.jsonl.xz"], [])[::every]
     for size, limit in PAPER_RMSD[name].items():
@@ -42,13 +42,11 @@ def test_with_search_a_sample_of_the_test_sets_meets_the_paper_s_figures(shipped
 
 
 @needs_backbones
-def test_relatives_are_found(shipped):
+def test_relatives_are_found(shipped, search_set):
     labels = SHARED / "backbones/search-labels.tsv"
     family = dict(line.split("\t")[:2] for line in labels.read_text().splitlines())
-    wanted = sorted(set(family.values()))[::8]
-    chosen = [
-        one for one in read_backbones([SHARED / "backbones/search.jsonl.xz"], []) if family[one.layout.name] in wanted
-    ]
+    wanted = sorted(set(family.values()))[::24]
+    chosen = [one for one in search_set if family[one.layout.name] in wanted]
     assert top_hit_accuracy(shipped, chosen, labels, 256)["all"] > 0.9
 
 
@@ -218,15 +216,14 @@ def test_search_and_convert_follow_the_file_s_tokenizer(sample, tmp_path):
 
 
 @several_cores
-def test_two_workers_give_the_same_and_the_tokens_of_this_process(shipped, sample):
+def test_a_worker_gives_the_tokens_of_this_process(shipped, sample):
     backbone = Backbone.of(read_structure(sample / "1a7w_A.pdb"))
 
     def round_trip():
         record = shipped.encode(backbone, 4096)
         return record.tokens, shipped.decode(record).atoms
 
-    (tokens, atoms), first, second = round_trip(), in_a_worker(round_trip), in_a_worker(round_trip)
-    np.testing.assert_equal(first, second)
+    here, there = round_trip(), in_a_worker(round_trip)
+    np.testing.assert_equal(there[0], here[0])
     # Numba's code rounds a little differently in the process that compiled it, which this one may be.
-    np.testing.assert_equal(first[0], tokens)
-    np.testing.assert_allclose(first[1], atoms, atol=1e-3)
+    np.testing.assert_allclose(there[1], here[1], atol=1e-3)

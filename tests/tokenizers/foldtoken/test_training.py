@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from foldlab.structure.writing import write_structure
+from foldlab.tokenizers.foldtoken import training
 from foldlab.tokenizers.foldtoken.examples import Examples
 from foldlab.tokenizers.foldtoken.network import build_network
 from foldlab.tokenizers.foldtoken.relatives import find_relatives
@@ -44,10 +45,11 @@ def test_the_paper_profile_is_the_paper_s():
         assert 0.9 * published < sum(weight.numel() for weight in part.parameters()) < published
 
 
-def test_the_paper_s_architecture_learns_from_nothing_through_the_quantizer(backbones, tmp_path):
+def test_the_paper_s_architecture_learns_from_nothing_through_the_quantizer(backbones, tmp_path, monkeypatch):
     """benchmarks/memorise.py does it with all 16 layers and eight whole chains."""
     for index in range(2):
         write_structure(backbones[index].cropped(10, 26).to_structure(), tmp_path / "in" / f"{index}.cif")
+    monkeypatch.setattr(training, "CHECKPOINTS", 1)
     layers = "model.encoder_layers=1", "model.decoder_layers=3", "model.neighbours=16"
     recipe = (
         "batch_size=2",
@@ -117,7 +119,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
         "--tokenizer",
         "foldtoken4",
         "--samples",
-        20,
+        8,
         "--device",
         "cpu",
         *options,
@@ -127,7 +129,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
     whole = foldlab_process(*command, tmp_path / "whole").json
     with subprocess.Popen([*FOLDLAB, *map(str, command), tmp_path / "broken"], stderr=subprocess.DEVNULL) as process:
         while (
-            process.poll() is None and not (tmp_path / "broken/training/checkpoints/step-000003.safetensors").exists()
+            process.poll() is None and not (tmp_path / "broken/training/checkpoints/step-000001.safetensors").exists()
         ):
             time.sleep(0.01)
         process.kill()
