@@ -22,8 +22,11 @@ from foldlab.splits.stored import BENCHMARK, PRIVATE, data_path
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.sources import Sources
 
-SAMPLES = 640
-RECIPES = {"af2-tiny": (), "quick": ("train.validations=2", "descent.starts=1")}
+SAMPLES = 192
+RECIPES = {
+    "af2-tiny": ("train.validations=3",),
+    "quick": ("train.validations=2", "descent.starts=1", "descent.steps=100"),
+}
 """With their settings. Folding every held-out chain eleven times would take longer than training."""
 _ENTRIES = (
     *("sample/*.pdb", "sample/*.a3m", *DATA_SET.within("dataset"), *BENCHMARK.within("benchmark")),
