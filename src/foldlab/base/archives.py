@@ -1,4 +1,4 @@
-"""Tar archives as folders: the path `proteome.tar/model.pdb.gz` names a member. Nothing is unpacked."""
+"""Tar archives as folders: the path `proteome.tar/model.pdb.gz` names a member."""
 
 import io
 import lzma

@@ -189,9 +189,8 @@ def _write_public(
     fingerprints, row_filter = dict.fromkeys(("train", "val")), None
     if source.data:
         # Every unit that any salt could hide, so that the missing rows say nothing of which were.
-        held_out = sorted([*draw.splits["val"]["sequence"], *draw.outside["sequence"]]) * (
-            settings.protocol == "strict"
-        )
+        unseen = [*draw.splits["val"]["sequence"], *draw.outside["sequence"]]
+        held_out = sorted(unseen) if settings.protocol == "strict" else []
         rows = sum(source.data.msa_rows(id_) - 1 for id_ in train)
         exact = settings.homology == "embedded" or rows * len(held_out) <= MAX_EXACT_PAIRS
         if held_out:

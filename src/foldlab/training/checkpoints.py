@@ -45,11 +45,13 @@ def load_state(folder: Path) -> dict[str, Any] | None:
     if not (folder / STATE).exists():
         return None
     try:
+        content = io.BytesIO((folder / STATE).read_bytes())
         # torch writes a checksum for each part, and never reads it.
-        with zipfile.ZipFile(folder / STATE) as parts:
+        with zipfile.ZipFile(content) as parts:
             if damaged := parts.testzip():
                 raise zipfile.BadZipFile(damaged)
-        return dict(torch.load(io.BytesIO((folder / STATE).read_bytes()), map_location="cpu", weights_only=True))
+        content.seek(0)
+        return dict(torch.load(content, map_location="cpu", weights_only=True))
     except Exception as error:  # The unpickler's errors have no common base.
         raise UserError(
             f"{folder / STATE} is damaged ({type(error).__name__}). Restore it, or delete its folder to start again."
