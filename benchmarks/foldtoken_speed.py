@@ -17,12 +17,12 @@ import torch
 from foldtoken_peer import BITS, Peer
 
 from foldlab.base.memory import tune_process
-from foldlab.tokenizers.foldtoken.examples import Examples
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.foldtoken.network import build_network
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
 from foldlab.tokenizers.foldtoken.training import build_task, load_profile
+from foldlab.tokenizers.foldtoken.training.examples import Examples
 from foldlab.tokenizers.foldtoken.weights import frozen
-from foldlab.tokenizers.sources import Sources
 from foldlab.training.devices import pick_device
 from foldlab.training.samples import Sample
 

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from foldlab.base.progress import start_logging
 from foldlab.demo.sample import unpack_sample
 from foldlab.tokenizers.evaluation import evaluate_tokenizer
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.foldtoken.training import train_foldtoken
-from foldlab.tokenizers.sources import Sources
 
 STEPS = 500
 MODEL = {"width": 48, "edge_width": 32, "points": 4, "adapter_width": 32, "adapter_depth": 3}

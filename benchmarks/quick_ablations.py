@@ -21,13 +21,14 @@ from torch.nn import functional as F
 from foldlab.base.files import read_json, safe_name, write_json
 from foldlab.base.memory import tune_process
 from foldlab.benchmark.batches import training_batch
+from foldlab.benchmark.entries.recipes import DataSettings
 from foldlab.benchmark.fitting import fit
-from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import DataSettings
+from foldlab.benchmark.model import Model
 from foldlab.data import store
-from foldlab.folding.means import cross_entropy
+from foldlab.folding.losses.means import cross_entropy
 from foldlab.folding.quick import blocks, hooks
 from foldlab.folding.quick.distograms import true_bins
+from foldlab.nn.muon import adamw
 from foldlab.scoring.foldscore import score_arrays
 from foldlab.scoring.statistics import paired_interval
 from foldlab.splits.stored import Benchmark
@@ -37,7 +38,6 @@ from foldlab.tokenizers.backbone import ATOMS, Backbone, Layout
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.records import TokenRecord
 from foldlab.training.devices import World, pick_device
-from foldlab.training.muon import adamw
 from foldlab.training.samples import Sample
 
 SHORT = "train.samples=2000", "train.validations=1", "data.crop_size=96", "descent.starts=1"
@@ -80,7 +80,7 @@ def token_patch(as_output):
     return patch.multiple(hooks, build_model=tokens.build_model, run_batch=tokens.run_batch)
 
 
-def no_couplings(_, summary, residues):
+def no_couplings(_, statistics, residues):
     return torch.zeros(*residues.shape, residues.shape[1], blocks.COUPLINGS)
 
 
@@ -92,11 +92,9 @@ def tables():
             "no covariation": ["model.covariation=false"],
             "no triangles": ["model.triangles=0"],
             "no neighbouring pairs": ["model.pair_window=1"],
-            "no way back from pairs to residues": [
-                patch.object(blocks.PairToSingle, "forward", lambda _, x, *__: 0 * x)
-            ],
+            "no pair-to-single update": [patch.object(blocks.PairToSingle, "forward", lambda _, x, *__: 0 * x)],
             "AdamW, at 0.003": [patch.object(hooks, "Muon", adamw), "optim.lr=0.003"],
-            "a constant rate": [patch("foldlab.training.schedule.COOL_DOWN", 1e-9)],
+            "a constant rate": [patch("foldlab.nn.schedule.COOL_DOWN", 1e-9)],
             "tokens as a second target": [token_patch(as_output=False)],
             "tokens as the output": [token_patch(as_output=True), "descent.steps=0"],
             "torsions as the output": ["descent.steps=0"],
@@ -121,14 +119,14 @@ def tables():
 def trained(changes, dataset, out):
     """Rows that differ only in how they predict share one run."""
     overrides = [change for change in changes if isinstance(change, str)]
-    predictor = Predictor.of_recipe("quick", World(pick_device("cpu")), "laptop", [*SHORT, *overrides])
+    predictor = Model.of_recipe("quick", World(pick_device("cpu")), "laptop", [*SHORT, *overrides])
     out.mkdir(parents=True, exist_ok=True)
     fit(predictor, 8, dataset, out, lambda _: {}, tensorboard=False)
     return predictor
 
 
 def shipped(changes):
-    return Predictor.shipped(World(pick_device("cpu")), [change for change in changes if isinstance(change, str)])
+    return Model.shipped(World(pick_device("cpu")), [change for change in changes if isinstance(change, str)])
 
 
 def few_chains(dataset, folder):
@@ -142,11 +140,11 @@ def measure(predictor, validation):
     rows, whole = [], DataSettings(crop_size=10**6, train_msa_sample_mode="top")
     for index, id_ in list(enumerate(validation.ids))[::2]:
         atoms, batch = (
-            predictor.predict(id_, validation.features(id_)).atoms,
+            predictor.fold(id_, validation.features(id_)).atoms,
             training_batch(validation, whole, [Sample(index, 0)]),
         )
         labels = batch["atom14_positions"], batch["atom14_mask"], batch["aatype"]
-        loss = cross_entropy(predictor.model(batch).distances, *true_bins(*labels)).item()
+        loss = cross_entropy(predictor.network(batch).distances, *true_bins(*labels)).item()
         rows.append(score_arrays(atoms, *(label[0].numpy() for label in labels)) | {"distance_loss": loss})
     return rows
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from foldlab.base.memory import tune_process
 from foldlab.benchmark.evaluation import score_predictions
-from foldlab.benchmark.predictor import Predictor
+from foldlab.benchmark.model import Model
 from foldlab.benchmark.results import FLOORS
 from foldlab.scoring.labels import LABELS
 from foldlab.scoring.statistics import bootstrap_interval
@@ -40,11 +40,11 @@ def bond_ranges(chains):
 
 def measure(name, predictor, data):
     """Prints the table's row, and returns the other findings."""
-    predictor.predict("first", data.features(data.ids[0]))  # Compiles the kernels.
+    predictor.fold("first", data.features(data.ids[0]))  # Compiles the kernels.
     predictions, seconds, radii = {}, [], []
     for id_ in data.ids:
         started, labels = time.perf_counter(), data.labels(id_)
-        predictions[id_] = predictor.predict(id_, data.features(id_))
+        predictions[id_] = predictor.fold(id_, data.features(id_))
         seconds.append(time.perf_counter() - started)
         radii.append([gyration(ca[labels["ca_mask"]]) for ca in (predictions[id_].atoms[:, CA], labels["ca_coords"])])
     atoms = {id_: prediction.atoms for id_, prediction in predictions.items()}
@@ -83,9 +83,9 @@ def main():
     options = parser.parse_args()
     benchmark, world = options.benchmark, World(pick_device("cpu"))
     data = PrivateFolder(options.private, benchmark).data("hidden") if options.private else benchmark.data("val")
-    model = Predictor.shipped(world)
-    alone = Predictor.shipped(world, ["descent.steps=0"])
-    floors = {name: Predictor.of_recipe(name, world) for name in FLOORS}
+    model = Model.shipped(world)
+    alone = Model.shipped(world, ["descent.steps=0"])
+    floors = {name: Model.of_recipe(name, world) for name in FLOORS}
     header = "", *(LABELS[key] for key in SCORES), "TM-score above 0.5", "Radius of gyration, over the truth's"
     print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     findings = measure(model.recipe.name, model, data)

@@ -11,9 +11,9 @@ import time
 import numpy as np
 
 from foldlab.data.store import Dataset
-from foldlab.splits.alignment_rows import distinct_rows
-from foldlab.splits.embedded import EmbeddedAligner
-from foldlab.splits.homology import is_close, is_homologous
+from foldlab.splits.homology.alignment_rows import distinct_rows
+from foldlab.splits.homology.embedded import EmbeddedAligner
+from foldlab.splits.homology.rule import is_close, is_homologous
 from foldlab.splits.pool import find_clusters, make_pool, mark_isolated
 
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from foldlab.data import store
 from foldlab.data.example import ChainInfo
-from foldlab.data.official import from_official
+from foldlab.data.official.arrays import from_official
 from foldlab.splits.audit.coverage import audit_coverage
 from foldlab.splits.audit.randomization import audit_randomization
-from foldlab.splits.audit.space import Space, records
+from foldlab.splits.audit.space import EmbeddingSpace, records
 from foldlab.splits.pool import make_pool
 from foldlab.splits.split import SplitSettings, draw_splits
 from foldlab.structure.residues import to_letters
@@ -95,7 +95,7 @@ def main():
     record_of_chain, names = records(pool)
     vectors = generate_embeddings(np.array([int(clusters[ids[0]]) for ids in names]))
     with timed("neighbours, regions and coverage"):
-        space = Space.of(pool, record_of_chain, vectors)
+        space = EmbeddingSpace.of(pool, record_of_chain, vectors)
         audit_coverage(space, splits)
     with timed("1,000 redraws with every diagnostic"):
         audit_randomization(pool, splits, {"protocol": "strict"}, space, 1000, seed=0)

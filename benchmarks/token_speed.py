@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from foldlab.base.workers import map_threads
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
 
 
 def seconds(work, repeats=3):

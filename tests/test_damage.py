@@ -13,12 +13,12 @@ import torch
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import read_json
-from foldlab.base.tensor_files import read_arrays
+from foldlab.base.files.tensors import read_arrays
 from foldlab.benchmark import prediction
 from foldlab.data.store import Dataset
 from foldlab.structure.reading import read_structure
+from foldlab.tokenizers.files.token_files import read_records
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.token_files import read_records
 from foldlab.training.checkpoints import load_state
 from helpers import foldlab, refused
 

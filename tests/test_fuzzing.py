@@ -13,7 +13,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from foldlab.base.errors import UserError
-from foldlab.benchmark.recipes import load_recipe, resolve
+from foldlab.benchmark.entries.recipes import load_recipe, resolve
 from foldlab.benchmark.study.spec import Study
 from foldlab.benchmark.tracks import load_track
 from foldlab.data.alignments import read_alignment, read_queries
@@ -26,11 +26,11 @@ from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.writing import write_structure
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.foldtoken_lines import structure_line
+from foldlab.tokenizers.evaluation.top_hits import read_labels
+from foldlab.tokenizers.files.foldtoken_lines import structure_line
+from foldlab.tokenizers.files.sources import Sources
+from foldlab.tokenizers.files.token_files import read_records
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
-from foldlab.tokenizers.token_files import read_records
-from foldlab.tokenizers.top_hits import read_labels
 
 WORDS = [
     *("", " ", "\n", "\t", "\0", "é", "\U0001f9ec", "\\ud800", '"', "'", "#", ">", ".", "-", "?", "*", ":", ",", "/"),

@@ -12,10 +12,11 @@ import pytest
 
 import foldlab as package
 from foldlab.base.errors import UserError
-from foldlab.base.folders import FolderFormat
 from foldlab.base.output import rules, stamped
 from foldlab.base.output.folder import claim_folder
-from foldlab.benchmark import recipes, run
+from foldlab.base.output.formats import FolderFormat
+from foldlab.benchmark import run
+from foldlab.benchmark.entries import recipes
 from foldlab.benchmark.results import Run
 from foldlab.data.store import Dataset
 from foldlab.structure.reading import read_structure

@@ -8,8 +8,8 @@ import pytest
 
 from foldlab.base.errors import UserError
 from foldlab.base.progress import log
-from foldlab.base.resuming import JOURNAL, map_resumably
 from foldlab.base.workers import map_processes
+from foldlab.base.workers.resuming import JOURNAL, map_resumably
 from helpers import in_a_worker, several_cores
 
 

@@ -31,8 +31,8 @@ def write_official(folder, chains, alignment=None):
     """Chains in the official npz form, with their manifest."""
     from foldlab.data.alignments import Alignment
     from foldlab.data.example import alignment_features
-    from foldlab.data.official import from_official
-    from foldlab.data.official_npz import write_example
+    from foldlab.data.official.arrays import from_official
+    from foldlab.data.official.npz import write_example
 
     for id_, chain in chains.items():
         features = alignment_features(alignment or Alignment.of_sequence(chain.aatype))
@@ -137,8 +137,8 @@ def foldtoken(task, source):
     def command(checkout, inputs, folder):
         import numpy as np
 
+        from foldlab.tokenizers.files.sources import Sources
         from foldlab.tokenizers.foldtoken.inputs import Inputs
-        from foldlab.tokenizers.sources import Sources
 
         chains = [Inputs.of([backbone]).atoms.numpy() for backbone in Sources.find([source(inputs)]).backbones([])]
         np.savez(folder / "chains.npz", *(chains[: inputs.size.samples // 8] if task == "train" else chains))

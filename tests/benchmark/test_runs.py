@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from foldlab.benchmark.batches import training_batch
-from foldlab.benchmark.recipes import DataSettings
+from foldlab.benchmark.entries.recipes import DataSettings
 from foldlab.benchmark.results import Run
 from foldlab.data.manifests import read_manifest
 from foldlab.scoring.foldscore import foldscore

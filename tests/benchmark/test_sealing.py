@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from foldlab.benchmark.results import Run
-from foldlab.benchmark.sandbox import Sandbox
+from foldlab.benchmark.sealing.sandbox import Sandbox
 from foldlab.data.manifests import read_manifest
 from foldlab.folding import shipped
 from helpers import foldlab, needs, refused

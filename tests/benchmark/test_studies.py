@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from foldlab.base.files.configs import get_key
 from foldlab.base.output.rules import differences
-from foldlab.base.settings import get_key
-from foldlab.benchmark.recipes import load_recipe, resolve
+from foldlab.benchmark.entries.recipes import load_recipe, resolve
 from foldlab.benchmark.results import Run
 from foldlab.benchmark.study.spec import Study
 from foldlab.benchmark.tracks import load_track
@@ -188,7 +188,7 @@ def test_runs_go_to_slurm_as_one_array_and_only_once(study, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("recipe: helix\nseed: 1", "seed: unknown key"),
+        ("recipe: helix\nseed: 1", "seed is an unknown key"),
         ("runs: {a: {}}", "give a recipe"),
         ("recipe: helix\nruns: {a/b: {}, A_b: {}}", "two runs"),
         (f"recipe: helix\ngrid: {json.dumps({key: list(range(30)) for key in 'abc'})}", "limit"),

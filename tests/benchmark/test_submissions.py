@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from foldlab.benchmark.results import Run
-from foldlab.benchmark.sandbox import Sandbox
+from foldlab.benchmark.sealing.sandbox import Sandbox
 from helpers import foldlab, foldlab_process, refused
 
 

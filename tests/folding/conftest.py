@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from foldlab.benchmark.batches import training_batch
-from foldlab.benchmark.recipes import DataSettings, load_recipe, resolve
+from foldlab.benchmark.entries.recipes import DataSettings, load_recipe, resolve
 from foldlab.benchmark.tracks import load_track
 from foldlab.folding import af2
 from foldlab.training.samples import Sample

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from foldlab.folding import af2, attention, layers, stack
-from foldlab.folding.cpu import attention as cpu_attention
-from foldlab.folding.cpu import gate, norm, transpose
-from foldlab.training import linear
+from foldlab.folding import af2, attention, layers
+from foldlab.folding.af2 import stack
+from foldlab.folding.kernels import attention as cpu_attention
+from foldlab.folding.kernels import gate, norm, transpose
+from foldlab.nn import linear
 from foldlab.training.devices import World
 
 MEDIUM = "model.profile=medium", "model.cycles=2", "model.recycling=fixed"

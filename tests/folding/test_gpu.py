@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from foldlab.benchmark.predictor import Predictor
+from foldlab.benchmark.model import Model
 from foldlab.benchmark.run import RunOptions, train
 from foldlab.folding import af2
 from foldlab.training.devices import World
@@ -36,10 +36,10 @@ def test_gradients_match_the_cpu_s_and_the_host_never_waits(make_model, batch_of
         torch.cuda.set_sync_debug_mode("default")
 
 
-def test_the_shipped_model_believes_what_it_does_on_the_cpu(batch_of):
+def test_the_shipped_model_s_restraints_are_those_on_the_cpu(batch_of):
     batch, worlds = batch_of("1a7w_A", "1b67_A"), [World(torch.device(name)) for name in ("cpu", "cuda")]
     with torch.no_grad():
-        expected, found = (Predictor.shipped(world).model.eval()(world.place(batch)) for world in worlds)
+        expected, found = (Model.shipped(world).network.eval()(world.place(batch)) for world in worlds)
     torch.testing.assert_close(found.of_one(0, 60), expected.of_one(0, 60), atol=0.1, rtol=0.02)
 
 

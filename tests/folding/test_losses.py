@@ -7,10 +7,10 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
-from foldlab.folding.fape import aligned_errors, fape, rename_equivalent_atoms, torsion_losses
-from foldlab.folding.heads import Heads
-from foldlab.folding.profiles import PROFILES
-from foldlab.folding.violations import violation_loss
+from foldlab.folding.af2.heads import Heads
+from foldlab.folding.af2.profiles import PROFILES
+from foldlab.folding.losses.fape import aligned_errors, mean_aligned_error, rename_equivalent_atoms, torsion_losses
+from foldlab.folding.losses.violations import violation_loss
 from foldlab.geometry.building import chain_frames, place_atoms
 from foldlab.geometry.frames import from_quaternions
 from foldlab.scoring.foldscore import foldscore
@@ -52,7 +52,7 @@ def test_fape(weight):
     errors = np.sqrt(np.square(seen(frames, points) - seen(true_frames, true_points)).sum(-1) + 1e-4)[:4, :6]
     assert errors.min() < 10 < errors.max()
     masks = torch.arange(5)[None] < 4, torch.arange(7)[None] < 6
-    loss = fape(aligned_errors(frames, points, true_frames, true_points), *masks, torch.tensor([weight]))
+    loss = mean_aligned_error(aligned_errors(frames, points, true_frames, true_points), *masks, torch.tensor([weight]))
     assert loss.item() == pytest.approx(
         (weight * errors.clip(max=10).mean() + (1 - weight) * errors.mean()) / 10, rel=1e-5
     )

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from foldlab.folding import af2
-from foldlab.folding.losses import loss_terms
-from foldlab.folding.msa_features import MsaSettings, msa_features, uniform
-from foldlab.folding.network import AlphaFold, NetworkSettings
-from foldlab.folding.profiles import PROFILES
-from foldlab.folding.protocol import Loss, Model, Schedule, Weights
-from foldlab.folding.structure_module import InvariantPointAttention
+from foldlab.folding.af2.msa_features import MsaSettings, msa_features, uniform
+from foldlab.folding.af2.network import AlphaFold, NetworkSettings
+from foldlab.folding.af2.objective import loss_terms
+from foldlab.folding.af2.profiles import PROFILES
+from foldlab.folding.af2.settings import Loss, Model, Schedule, Weights
+from foldlab.folding.af2.structure_module import InvariantPointAttention
 from foldlab.geometry.frames import from_quaternions
 from foldlab.geometry.measuring import group_frames, torsions
 from foldlab.scoring.foldscore import score_arrays
@@ -68,7 +68,7 @@ def test_the_loss_ignores_a_rigid_motion_but_not_a_mirror(make_model, batch_of):
         af2.run_batch(model, batch | {"atom14_positions": positions}, cfg, training=True)
         for positions in (true, torch.tensor(rigid_motion(true.numpy())) + 500)
     )
-    for name in Weights.model_fields:
+    for name in vars(Weights()):
         torch.testing.assert_close(moved[name], plain[name], atol=1e-4, rtol=1e-4, msg=name)
 
     # An untrained prediction is as far from the truth as from its mirror image, so a perfect one stands in.
@@ -105,7 +105,7 @@ def test_padding_and_batch_mates_change_nothing(make_model, batch_of, dataset, t
         alone = af2.run_batch(model, batch_of(id_), cfg, training)
         length = alone["pred_atom14"].shape[1]
         torch.testing.assert_close(together["pred_atom14"][index, :length], alone["pred_atom14"][0], atol=2e-3, rtol=0)
-        for name in Weights.model_fields if training else ():
+        for name in vars(Weights()) if training else ():
             torch.testing.assert_close(together[name][index], alone[name][0], atol=1e-3, rtol=1e-3, msg=name)
 
 

@@ -15,13 +15,13 @@ from scipy.stats import hypergeom
 from foldlab.data import store
 from foldlab.data.example import ChainInfo
 from foldlab.splits import split as split_module
-from foldlab.splits.alignment_rows import row_sequences
 from foldlab.splits.audit.all_pairs import all_hits
 from foldlab.splits.audit.audit import AuditSettings, audit_benchmark
-from foldlab.splits.embedded import EmbeddedAligner
-from foldlab.splits.homology import is_close, is_homologous
+from foldlab.splits.homology.alignment_rows import row_sequences
+from foldlab.splits.homology.embedded import EmbeddedAligner
+from foldlab.splits.homology.rule import is_close, is_homologous
+from foldlab.splits.homology.screening import Encoded
 from foldlab.splits.pool import make_pool
-from foldlab.splits.screening import Encoded
 from foldlab.splits.split import SplitSettings, draw_splits, make_split
 from foldlab.splits.stored import Benchmark
 from foldlab.structure.residues import GAP

@@ -19,9 +19,9 @@ from foldlab.data.manifests import read_manifest
 from foldlab.splits import split as split_module
 from foldlab.splits.allocation import quotas
 from foldlab.splits.audit.all_pairs import all_hits
-from foldlab.splits.embedded import EmbeddedAligner
-from foldlab.splits.homology import is_homologous
-from foldlab.splits.mmseqs import MMseqs2
+from foldlab.splits.homology.embedded import EmbeddedAligner
+from foldlab.splits.homology.mmseqs import MMseqs2
+from foldlab.splits.homology.rule import is_homologous
 from foldlab.splits.pool import Pool, find_clusters, make_pool
 from foldlab.splits.split import SplitSettings, draw_splits, make_split
 from foldlab.splits.stored import Benchmark, PrivateFolder

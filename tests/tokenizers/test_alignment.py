@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from foldlab.structure.reading import read_structure
 from foldlab.tokenizers.alignment import local_pairs, local_score
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.foldtoken.relatives import find_relatives
+from foldlab.tokenizers.foldtoken.training.relatives import find_relatives
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.matching import GAP_EXTEND, GAP_OPEN, LetterAligner
+from foldlab.tokenizers.steps.aligner import GAP_EXTEND, GAP_OPEN, LetterAligner
 from helpers import rigid_motion
 
-TABLE = load_tokenizer().letter_scores()
+TABLE = load_tokenizer().substitution_matrix()
 
 
 @given(st.integers(0, 10**6), st.integers(1, 80))

@@ -12,10 +12,10 @@ from foldlab.structure.finding import is_structure_file
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import C, N, O
-from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_sizes, read_backbones
+from foldlab.tokenizers.backbone import Backbone, Layout, backbone_rmsd
+from foldlab.tokenizers.evaluation import evaluate_sizes, read_backbones
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.steps import beam
 from foldlab.tokenizers.steps.codebook import Codebook
 from foldlab.tokenizers.steps.tokenizer import segments_of

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from foldlab.base.output import stamped
-from foldlab.tokenizers import line_output, token_files
-from foldlab.tokenizers.evaluation import backbone_rmsd
+from foldlab.tokenizers.backbone import backbone_rmsd
+from foldlab.tokenizers.evaluation.top_hits import top_hit_accuracy
+from foldlab.tokenizers.files import line_output, token_files
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
-from foldlab.tokenizers.top_hits import top_hit_accuracy
 from helpers import SHARED, contents, foldlab, refused
 
 

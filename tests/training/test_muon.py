@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from foldlab.training.muon import Muon, orthogonalise
+from foldlab.nn.muon import Muon, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(16, 48), (48, 16)])

@@ -24,10 +24,11 @@ def imported_files(modules: Iterable[str], within: tuple[str, ...]) -> set[Path]
     found: set[Path] = set()
     waiting = list(modules)
     while waiting:
-        file = PACKAGE / f"{waiting.pop().replace('.', '/')}.py"
-        if file not in found and file.is_file():
-            found.add(file)
-            waiting += [name for name in _imports(file) if name.startswith(within)]
+        path = PACKAGE / waiting.pop().replace(".", "/")
+        for file in {path.with_suffix(".py"), path / "__init__.py"} - found:
+            if file.is_file():
+                found.add(file)
+                waiting += [name for name in _imports(file) if name.startswith(within)]
     return found
 
 

@@ -2,12 +2,15 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
-
-from rich.console import Console
+from typing import TYPE_CHECKING
 
 from foldlab.base.launching import world_size
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 log = logging.getLogger("foldlab")
 
@@ -15,6 +18,8 @@ log = logging.getLogger("foldlab")
 @cache
 def console() -> Console:
     """Prints text as it is: users' names may look like markup."""
+    from rich.console import Console
+
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -35,7 +40,7 @@ def start_logging() -> None:
 
 
 def progress[Item](items: Iterable[Item], description: str, total: int | None, done: int = 0) -> Iterator[Item]:
-    if not (log.isEnabledFor(logging.INFO) and console().is_terminal):
+    if not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty() and console().is_terminal):
         yield from items
         return
     from rich.progress import MofNCompleteColumn, Progress

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, StrPaths, as_paths
-from foldlab.benchmark.inspection import require_clean_folder
-from foldlab.benchmark.recipes import load_recipe, resolve
-from foldlab.benchmark.sandbox import Sandbox
-from foldlab.benchmark.sealed import SealedSubmission
+from foldlab.benchmark.entries.inspection import require_clean_folder
+from foldlab.benchmark.entries.recipes import load_recipe, resolve
+from foldlab.benchmark.sealing.sandbox import Sandbox
+from foldlab.benchmark.sealing.submission import SealedSubmission
 from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
 from foldlab.data import store
-from foldlab.data.official import from_official
+from foldlab.data.official.arrays import from_official
 from foldlab.structure.residues import ATOM_EXISTS
 from foldlab.training.checkpoints import weights_path
 
@@ -23,9 +23,16 @@ _CHECK_SHAPES = ((21, 5), (34, 1), (27, 9))
 _CHECK_STEPS = 2
 
 
+class Checked(TypedDict):
+    ok: bool
+    name: str
+    parameters: int
+    sealed: bool
+
+
 def check_submission(
     folder: StrPath, track: str | Path = DEFAULT_TRACK, trusted: bool = False, expose: StrPaths = ()
-) -> dict[str, Any]:
+) -> Checked:
     """Rehearse `submit` on a few made-up chains: train two steps, save, reload, predict and score.
 
     The code runs sealed unless it is `trusted`. The first fault is raised as a `UserError`.

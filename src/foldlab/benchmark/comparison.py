@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import to_json
+from foldlab.base.files.configs import Config
 from foldlab.base.output.rules import differences
 from foldlab.benchmark.results import Run
 from foldlab.scoring.statistics import learning_curve_auc, paired_interval
@@ -15,6 +16,25 @@ from foldlab.scoring.statistics import learning_curve_auc, paired_interval
 MEASURES = ("foldscore", "lddt_ca", "foldscore_auc")
 Group = dict[int, Run]
 """By seed."""
+
+
+class Difference(TypedDict):
+    difference: float
+    interval: list[float]
+    verdict: str
+
+
+class RunComparison(TypedDict):
+    run: str
+    baseline: str
+    seeds: int
+    baseline_seeds: int
+    chains: int
+    differs_in: list[str]
+    same_budget: bool
+    foldscore: Difference
+    lddt_ca: Difference
+    foldscore_auc: Difference
 
 
 def group_runs(runs: dict[str, Run]) -> dict[str, Group]:
@@ -32,7 +52,7 @@ def group_runs(runs: dict[str, Run]) -> dict[str, Group]:
     return groups
 
 
-def compare_runs(runs: dict[str, Run], baseline: str | None = None) -> list[dict[str, Any]]:
+def compare_runs(runs: dict[str, Run], baseline: str | None = None) -> list[RunComparison]:
     """Each group against the baseline, by default the first, on public validation."""
     groups = group_runs(runs)
     wanted = runs.get(baseline or "")
@@ -48,7 +68,7 @@ def compare_runs(runs: dict[str, Run], baseline: str | None = None) -> list[dict
     return [_compare(named[0], groups[named[0]], name, group) for name, group in groups.items() if name != named[0]]
 
 
-def _setup(run: Run) -> dict[str, Any]:
+def _setup(run: Run) -> Config:
     recipe = {key: value for key, value in run.result["recipe"].items() if key not in ("seed", "run_name")}
     # Runs from before `train.validations` lack the key.
     recipe["train"] = {key: value for key, value in recipe["train"].items() if value is not None}
@@ -59,22 +79,19 @@ def _any(group: Group) -> Run:
     return next(iter(group.values()))
 
 
-def _compare(first_name: str, first: Group, second_name: str, second: Group) -> dict[str, Any]:
+def _compare(first_name: str, first: Group, second_name: str, second: Group) -> RunComparison:
     groups = first, second
     # Seeds do not move a recipe that learns nothing.
     lacks_seeds = any(len(group) < 2 and _any(group).result["parameters"] for group in groups)
     tables = [np.array([_per_chain(group[seed]) for seed in sorted(group)]) for group in groups]
-    measures = {}
-    for index, name in enumerate(MEASURES):
-        difference, low, high = paired_interval(
-            tables[0][:, index], tables[1][:, index], same_seeds=first.keys() == second.keys()
-        )
+
+    def measure(name: str) -> Difference:
+        before, after = (table[:, MEASURES.index(name)] for table in tables)
+        difference, low, high = paired_interval(before, after, same_seeds=first.keys() == second.keys())
         verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
-        measures[name] = {
-            "difference": difference,
-            "interval": [low, high],
-            "verdict": "one seed cannot tell" if lacks_seeds else verdict,
-        }
+        verdict = "one seed cannot tell" if lacks_seeds else verdict
+        return {"difference": difference, "interval": [low, high], "verdict": verdict}
+
     return {
         "run": second_name,
         "baseline": first_name,
@@ -83,7 +100,9 @@ def _compare(first_name: str, first: Group, second_name: str, second: Group) -> 
         "chains": tables[0].shape[-1],
         "differs_in": differences(_setup(_any(first)), _setup(_any(second))),
         "same_budget": _any(first).result["samples"] == _any(second).result["samples"],
-        **measures,
+        "foldscore": measure("foldscore"),
+        "lddt_ca": measure("lddt_ca"),
+        "foldscore_auc": measure("foldscore_auc"),
     }
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.workers import map_threads
-from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.results import FLOORS, ChainScores, write_prediction
+from foldlab.benchmark.model import Model
+from foldlab.benchmark.results import FLOORS, write_prediction
+from foldlab.benchmark.summaries import ChainScores
 from foldlab.data.store import Dataset
 from foldlab.scoring.foldscore import Scores, score_arrays
 from foldlab.training.devices import World
@@ -25,15 +26,16 @@ def score_predictions(predictions: dict[str, np.ndarray], dataset: Dataset) -> C
     return dict(map_threads(score, predictions.items()))
 
 
-def evaluate(predictor: Predictor, dataset: Dataset, keep_in: Path | None = None, checkpoint: str = "") -> ChainScores:
+def evaluate(model: Model, dataset: Dataset, keep_in: Path | None = None, checkpoint: str = "") -> ChainScores:
     """Scores of every chain, for every process. With `keep_in`, the predictions are stored there."""
-    predictions = predictor.predict_share(dataset.ids, dataset.features)
+    own = model.world.share(dataset.ids)
+    predictions = model.fold_guarded(((id_, dataset.features(id_)) for id_ in own), len(own))
     if keep_in:
         for id_, atoms in predictions.items():
             write_prediction(keep_in, id_, atoms, checkpoint)
-    shares = predictor.world.gather(score_predictions(predictions, dataset))
+    shares = model.world.gather(score_predictions(predictions, dataset))
     return dict(sorted(pair for share in shares for pair in share.items()))
 
 
 def floor_scores(dataset: Dataset, world: World) -> dict[str, ChainScores]:
-    return {name: evaluate(Predictor.of_recipe(name, world), dataset) for name in FLOORS}
+    return {name: evaluate(Model.of_recipe(name, world), dataset) for name in FLOORS}

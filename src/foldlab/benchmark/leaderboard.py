@@ -1,14 +1,41 @@
 """`foldlab leaderboard`: the runs of one track, ranked."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPaths
-from foldlab.benchmark.results import Run, find_runs, label_runs, require_same
+from foldlab.benchmark.results import find_runs, label_runs, require_same
+from foldlab.benchmark.summaries import Means, RunResult, SplitScores
 
 
-def rank_runs(paths: StrPaths, track: str | None = None) -> dict[str, Any]:
-    """By the track's measure, then the final FoldScore, then the earlier finish.
+class Entry(Means):
+    rank: int
+    run: str
+    foldscore_auc: float
+    foldscore_auc_interval: list[float]
+    foldscore: float
+    lddt_ca: float
+    name: str
+    parameters: int
+    samples: int
+    sealed: bool
+    finished: str
+
+
+class Leaderboard(TypedDict):
+    track: str
+    split: Literal["hidden", "val"]
+    chains: int
+    rank_by: Literal["foldscore_auc", "foldscore"]
+    data_fingerprint: str
+    scorer_version: int
+    entries: list[Entry]
+    floor: dict[str, Means]
+    unranked: list[dict[str, str]]
+
+
+def rank_runs(paths: StrPaths, track: str | None = None) -> Leaderboard:
+    """Rank runs by their track's measure, then the final FoldScore, then the earlier finish.
 
     The ranking is on the hidden split, or on public validation if no run has hidden scores.
     """
@@ -21,13 +48,13 @@ def rank_runs(paths: StrPaths, track: str | None = None) -> dict[str, Any]:
     labelled = label_runs([run for run in runs if track in (None, run.result["track"])])
     runs = list(labelled.values())
     require_same(runs, "track_constants", "track definitions")
-    split = "hidden" if any("hidden" in run.result for run in runs) else "val"
-    rank_by = runs[0].result["track_constants"]["rank_by"]
+    split: Literal["hidden", "val"] = "hidden" if any("hidden" in run.result for run in runs) else "val"
+    rank_by: Literal["foldscore_auc", "foldscore"] = runs[0].result["track_constants"]["rank_by"]
     reasons = {
         label: run.result["off_track"] or ["it has no hidden scores"] * (split not in run.result)
         for label, run in labelled.items()
     }
-    entries = [_entry(label, run, split) for label, run in labelled.items() if not reasons[label]]
+    entries = [_entry(label, run.result, run.result[split]) for label, run in labelled.items() if not reasons[label]]
     entries.sort(key=lambda entry: (-entry[rank_by], -entry["foldscore"], entry["finished"], entry["run"]))
     scored = next(run.result for run in runs if split in run.result)
     return {
@@ -37,20 +64,24 @@ def rank_runs(paths: StrPaths, track: str | None = None) -> dict[str, Any]:
         "rank_by": rank_by,
         "data_fingerprint": scored["data_fingerprint"],
         "scorer_version": scored["scorer_version"],
-        "entries": [{"rank": rank, **entry} for rank, entry in enumerate(entries, 1)],
+        "entries": [entry | {"rank": rank} for rank, entry in enumerate(entries, 1)],
         "floor": scored[split]["floor"],
         "unranked": [{"run": label, "reason": "; ".join(found)} for label, found in reasons.items() if found],
     }
 
 
-def _entry(label: str, run: Run, split: str) -> dict[str, Any]:
-    summary = run.result[split]
+def _entry(label: str, result: RunResult, scores: SplitScores) -> Entry:
     return {
+        "rank": 0,
         "run": label,
-        "foldscore_auc": summary["auc"]["mean"]["foldscore"],
-        "foldscore_auc_interval": summary["auc"]["interval"]["foldscore"],
-        "foldscore": summary["final"]["mean"]["foldscore"],
-        "lddt_ca": summary["final"]["mean"]["lddt_ca"],
-        **summary["final"],
-        **{key: run.result[key] for key in ("name", "parameters", "samples", "sealed", "finished")},
+        "foldscore_auc": scores["auc"]["mean"]["foldscore"],
+        "foldscore_auc_interval": scores["auc"]["interval"]["foldscore"],
+        "foldscore": scores["final"]["mean"]["foldscore"],
+        "lddt_ca": scores["final"]["mean"]["lddt_ca"],
+        **scores["final"],
+        "name": result["name"],
+        "parameters": result["parameters"],
+        "samples": result["samples"],
+        "sealed": result["sealed"],
+        "finished": result["finished"],
     }

@@ -1,22 +1,20 @@
-"""A run on disk, and the summary of its scores. Nothing here needs torch."""
+"""A run on disk. Nothing here needs torch."""
 
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from foldlab.base.arrays import read_npz, to_npz
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, StrPaths, as_paths, read_json, write_bytes
-from foldlab.base.folders import FolderFormat
+from foldlab.base.files.arrays import read_npz, to_npz
+from foldlab.base.output.formats import FolderFormat
 from foldlab.base.progress import log
-from foldlab.benchmark.recipes import CODE_COPY, Recipe
+from foldlab.benchmark.entries.recipes import CODE_COPY, Recipe
+from foldlab.benchmark.summaries import ChainScores, RunResult
 from foldlab.data.example import chain_stem
-from foldlab.scoring.foldscore import METRICS, Scores
-from foldlab.scoring.statistics import bootstrap_interval, learning_curve_auc
 from foldlab.splits.stored import Benchmark
 
 PREDICTIONS, SEALED = "predictions", ".sealed"
@@ -26,10 +24,7 @@ _ENTRIES = (
     *("scores/step-#.json", f"{PREDICTIONS}/chain_*.npz", f"{SEALED}/**"),
     *(f"{CODE_COPY}/**/*.{extension}" for extension in ("py", "tsv", "yaml", "yml")),
 )
-RUN = FolderFormat("run", 1, "result.json", _ENTRIES)
-
-ChainScores = dict[str, Scores]
-"""Every metric for each chain id."""
+RUN = FolderFormat[RunResult]("run", 1, "result.json", _ENTRIES)
 
 
 def scores_path(run: Path, step: int) -> Path:
@@ -54,44 +49,18 @@ def read_prediction(folder: Path, chain_id: str) -> np.ndarray:
         raise UserError(f"The prediction for {chain_id}, {path}, is missing or unreadable.") from error
 
 
-def summarise(
-    steps: Sequence[int], samples: Sequence[int], curve: Sequence[ChainScores], floors: dict[str, ChainScores]
-) -> dict[str, Any]:
-    """Means with 95% intervals over chains: at each checkpoint, of the area under the curve, and of the floors."""
-    ids = sorted(curve[0])
-
-    def table(scores: ChainScores) -> np.ndarray:
-        return np.array([[scores[id_][name] for name in METRICS] for id_ in ids])
-
-    def figures(values: np.ndarray) -> dict[str, Any]:
-        bounds = bootstrap_interval(values).T.tolist()
-        return {
-            "mean": dict(zip(METRICS, values.mean(0).tolist(), strict=True)),
-            "interval": dict(zip(METRICS, bounds, strict=True)),
-        }
-
-    tables = np.array([table(scores) for scores in curve])
-    points = [
-        {"step": step, "samples": seen, **figures(values)}
-        for step, seen, values in zip(steps, samples, tables, strict=True)
-    ]
-    return {
-        "chains": len(ids),
-        "final": figures(tables[-1]),
-        "auc": figures(learning_curve_auc(samples, tables)),
-        "floor": {name: figures(table(scores)) for name, scores in floors.items()},
-        "curve": points,
-    }
-
-
 class Run:
-    """A finished run."""
+    """A finished run's folder. `result` is what `train` or `submit` returned."""
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
         self.result = RUN.read(self.folder)
 
+    def __repr__(self) -> str:
+        return "<Run {}: {name}, {samples:,} samples, FoldScore {foldscore:.3f}>".format(self.folder, **self.result)
+
     def benchmark(self, moved_to: StrPath | None = None) -> Benchmark:
+        """The benchmark that it was trained on."""
         folder = Path(moved_to) if moved_to else self.folder.resolve() / self.result["benchmark"]
         if not moved_to and not folder.exists():
             raise UserError(f"The benchmark of {self.folder} is no longer at {folder.resolve()}. Pass --benchmark.")
@@ -107,7 +76,10 @@ class Run:
 
     @property
     def has_other_code(self) -> bool:
-        """Its model's code has changed since. Version 0.1 did not note a built-in model's, so there it is unknown."""
+        """Whether its model's code has changed since it was trained.
+
+        Version 0.1 did not note a built-in model's, so there it is false.
+        """
         return self.result["code_sha256"] not in (None, self.recipe.code_hash())
 
     @property
@@ -115,14 +87,15 @@ class Run:
         return self.folder / self.result["weights"]
 
     def chain_scores(self, checkpoint: int = -1) -> ChainScores:
-        """On public validation, at a place in the curve."""
+        """Every metric for each chain of public validation, at a place in the learning curve."""
         return dict(read_json(scores_path(self.folder, self.result["val"]["curve"][checkpoint]["step"])))
 
     def prediction(self, chain_id: str) -> np.ndarray:
-        """(L, 14, 3) of a validation chain, from the last checkpoint."""
+        """The (L, 14, 3) atoms of a validation chain, from the last checkpoint."""
         return read_prediction(self.folder / PREDICTIONS, chain_id)
 
     def training_log(self) -> list[dict[str, float]]:
+        """The loss terms of each step."""
         return logged_steps(self.folder)
 
 
@@ -174,5 +147,5 @@ def label_runs(runs: Sequence[Run]) -> dict[str, Run]:
 
 def require_same(runs: Sequence[Run], key: str, what: str) -> None:
     for run in runs:
-        if run.result[key] != runs[0].result[key]:
+        if run.result.get(key) != runs[0].result.get(key):
             raise UserError(f"{runs[0].folder} and {run.folder} have different {what}, so their scores do not compare.")

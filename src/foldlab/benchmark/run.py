@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,25 +18,28 @@ from foldlab.base.files import StrPath, StrPaths, as_list, as_paths, read_json, 
 from foldlab.base.launching import world_size
 from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
+from foldlab.benchmark.entries.inspection import require_clean_folder
+from foldlab.benchmark.entries.recipes import CODE_COPY, Recipe, load_recipe, resolve
 from foldlab.benchmark.evaluation import evaluate, floor_scores
 from foldlab.benchmark.fitting import Fitted, fit, scored_steps
-from foldlab.benchmark.inspection import require_clean_folder
-from foldlab.benchmark.predictor import Predictor
-from foldlab.benchmark.recipes import CODE_COPY, Recipe, load_recipe, resolve
-from foldlab.benchmark.results import PREDICTIONS, RUN, ChainScores, scores_path, summarise
-from foldlab.benchmark.sandbox import Sandbox
-from foldlab.benchmark.sealed import SealedSubmission
+from foldlab.benchmark.model import Model
+from foldlab.benchmark.results import PREDICTIONS, RUN, scores_path
+from foldlab.benchmark.sealing.sandbox import Sandbox
+from foldlab.benchmark.sealing.submission import SealedSubmission
+from foldlab.benchmark.summaries import ChainScores, HiddenScores, RunPlan, RunResult, summarise
 from foldlab.benchmark.tracks import DEFAULT_TRACK, Track, load_track
 from foldlab.data.store import Dataset
 from foldlab.scoring.foldscore import METRICS, SCORER_VERSION
 from foldlab.splits.stored import RUNS, Benchmark, PrivateFolder
-from foldlab.training.checkpoints import load_weights, weights_path
+from foldlab.training.checkpoints import weights_path
 from foldlab.training.devices import World, join_world, pick_device, using_device
 from foldlab.training.metrics import require_tensorboard
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """How `train` and `submit` run a recipe. `samples` and `seed` replace the track's, and the run is then unranked."""
+
     track: str | Path = DEFAULT_TRACK
     samples: int | None = None
     seed: int | None = None
@@ -64,7 +66,7 @@ class Sealing:
     """For training on several devices."""
 
 
-def train(benchmark: StrPath, recipe: str | Path, out: StrPath, options: RunOptions | None = None) -> dict[str, Any]:
+def train(benchmark: StrPath, recipe: str | Path, out: StrPath, options: RunOptions | None = None) -> RunResult:
     """Train a built-in recipe, a recipe file or a submission folder, and score it on public validation.
 
     Returns the content of `out/result.json`. An interrupted run continues where it stopped.
@@ -79,7 +81,7 @@ def submit(
     out: StrPath,
     options: RunOptions | None = None,
     sealing: Sealing | None = None,
-) -> dict[str, Any]:
+) -> RunResult:
     """`train`, and then score each checkpoint on the hidden split. The run holds only aggregates of it.
 
     A submission's code runs sealed in other processes, and this one never imports it.
@@ -97,8 +99,7 @@ class _Job:
     off_track: list[str]
     out: Path
     options: RunOptions
-    identity: dict[str, Any]
-    """What must stay the same for a run to continue."""
+    plan: RunPlan
 
     @classmethod
     def prepare(
@@ -113,19 +114,19 @@ class _Job:
             require_tensorboard()
         track = load_track(options.track)
         resolved, off_track = resolve(load_recipe(recipe), track, options.all_overrides())
-        identity = {
+        plan: RunPlan = {
             "recipe": resolved.config,
             "code_sha256": resolved.code_hash(),
             "track_constants": track.model_dump(),
             "data_fingerprint": benchmark.fingerprint,
             "scorer_version": SCORER_VERSION,
         }
-        return cls(benchmark, hidden, resolved, track, off_track, Path(out), options, identity)
+        return cls(benchmark, hidden, resolved, track, off_track, Path(out), options, plan)
 
     @contextmanager
     def claim(self, world: World, sealed: bool = False) -> Iterator[Path]:
         """Gives the folder to write in, which holds a copy of the code."""
-        with world.shared(claim_folder(RUN, self.out, self.identity | {"sealed": sealed}, self.options.force)) as work:
+        with world.shared(claim_folder(RUN, self.out, {**self.plan, "sealed": sealed}, self.options.force)) as work:
             if self.off_track:
                 log.info(f"Off the track {self.track.name}, so never ranked: {'; '.join(self.off_track)}.")
             config = {} if self.recipe.is_built_in else {self.recipe.file.name: self.recipe.file}
@@ -138,27 +139,26 @@ class _Job:
         return int(min(step * self.track.batch_size, self.recipe.config["train"]["samples"]))
 
 
-def _run_here(job: _Job) -> dict[str, Any]:
+def _run_here(job: _Job) -> RunResult:
     validation, last_step = job.benchmark.data("val"), job.recipe.config["train"]["max_steps"]
     with join_world(job.options.device) as world:
-        predictor = Predictor.build(job.recipe, world)
+        model = Model.build(job.recipe, world)
 
         def validate(step: int) -> dict[str, float]:
             keep_in = work / PREDICTIONS if step == last_step else None
-            score = partial(evaluate, predictor, validation, keep_in, weights_path(work, step).name)
+            score = partial(evaluate, model, validation, keep_in, weights_path(work, step).name)
             return _validate(job, work, world, step, score)
 
         def score_hidden(weights: Path, hidden: Dataset) -> ChainScores:
-            load_weights(predictor.model, weights)
-            return evaluate(predictor, hidden)
+            return evaluate(model.with_weights(weights), hidden)
 
         with job.claim(world) as work:
             data = job.benchmark.data("train")
-            fitted = fit(predictor, job.track.batch_size, data, work, validate, job.options.tensorboard)
+            fitted = fit(model, job.track.batch_size, data, work, validate, job.options.tensorboard)
             return _finish(job, work, world, fitted, score_hidden, sealed=False)
 
 
-def _run_apart(job: _Job, sealing: Sealing) -> dict[str, Any]:
+def _run_apart(job: _Job, sealing: Sealing) -> RunResult:
     assert job.private is not None
     if world_size() > 1:
         raise UserError("A submission cannot be sealed under torchrun. Run `foldlab submit` alone, with --processes.")
@@ -211,30 +211,34 @@ def _finish(
     fitted: Fitted,
     score_hidden: Callable[[Path, Dataset], ChainScores],
     sealed: bool,
-) -> dict[str, Any]:
+) -> RunResult:
     steps, limit = scored_steps(job.recipe, fitted.parameters > 0), job.track.max_parameters
     samples = [job.samples_before(step) for step in steps]
     curve = [read_json(scores_path(work, step)) for step in steps]
     val = summarise(steps, samples, curve, floor_scores(job.benchmark.data("val"), world))
     too_large = [f"{fitted.parameters:,} parameters, above {limit:,}"] if limit and fitted.parameters > limit else []
     headline = ("foldscore", "lddt_ca")
-    result = {
+    result: RunResult = {
         "name": job.recipe.name,
         "track": job.track.name,
         "off_track": job.off_track + too_large,
         "seed": job.recipe.runner.seed,
         "samples": samples[-1],
-        **{name: val["final"]["mean"][name] for name in headline},
+        "foldscore": val["final"]["mean"]["foldscore"],
+        "lddt_ca": val["final"]["mean"]["lddt_ca"],
         "foldscore_auc": val["auc"]["mean"]["foldscore"],
         "floor": {floor: {name: scores["mean"][name] for name in headline} for floor, scores in val["floor"].items()},
         "samples_per_second": samples[-1] / fitted.training_seconds if fitted.training_seconds else None,
-        **fitted.model_dump(),
+        "parameters": fitted.parameters,
+        "training_seconds": fitted.training_seconds,
+        "device": fitted.device,
+        "devices": fitted.devices,
         "sealed": sealed,
         "foldlab_version": __version__,
         "weights": weights_path(Path(), steps[-1]).as_posix(),
         "benchmark": os.path.relpath(job.benchmark.folder.resolve(), job.out.resolve()),
         "submission": None if job.recipe.is_built_in else os.path.relpath(job.recipe.file, job.out.resolve()),
-        **job.identity,
+        **job.plan,
         "val": val,
         **_hidden_results(job, work, world, steps, score_hidden),
         "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -244,7 +248,7 @@ def _finish(
 
 def _hidden_results(
     job: _Job, work: Path, world: World, steps: Sequence[int], score: Callable[[Path, Dataset], ChainScores]
-) -> dict[str, Any]:
+) -> HiddenScores:
     if job.private is None:
         return {}
     hidden, curve = job.private.data("hidden"), []
@@ -252,7 +256,7 @@ def _hidden_results(
     for weights in (weights_path(work, step) for step in steps):
         # Scores of single hidden chains stay in the private folder, named by all that they depend on.
         key = hashlib.sha256(
-            to_json([job.identity, hidden.fingerprint, package_hash()]).encode() + weights.read_bytes()
+            to_json([job.plan, hidden.fingerprint, package_hash()]).encode() + weights.read_bytes()
         ).hexdigest()
         curve.append(_stored(job.private.folder / RUNS / f"{key[:32]}.json", world, partial(score, weights, hidden)))
     summary = summarise(steps, [job.samples_before(step) for step in steps], curve, floor_scores(hidden, world))

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from foldlab.base.errors import UserError
-from foldlab.base.settings import Settings, find_yaml, read_yaml
+from foldlab.base.files.configs import find_yaml, read_yaml
+from foldlab.base.settings import Settings, validate
 
 DEFAULT_TRACK = "laptop"
 _BUILT_IN = Path(__file__).with_name("track_files")
@@ -28,7 +29,7 @@ class Track(Settings):
 
 def load_track(name_or_file: str | Path) -> Track:
     path = find_yaml(name_or_file, _BUILT_IN, "track")
-    track = Track.parse({"name": path.stem} | read_yaml(path), path)
+    track = validate(Track, {"name": path.stem} | read_yaml(path), path)
     is_taken = track.name.lower() in {file.stem for file in _BUILT_IN.iterdir()}
     if is_taken and path.parent != _BUILT_IN and track != load_track(track.name):
         raise UserError(f"{path} has the name of the built-in track {track.name}, and other constants. Rename it.")

@@ -1,13 +1,19 @@
 """`foldlab data ...`."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
 from foldlab.cli.options import Classifications, Force, Json
-from foldlab.cli.output import Document, counted, emit, table
+from foldlab.cli.output import counted, emit, table
+
+if TYPE_CHECKING:
+    from foldlab.data.layout import DatasetSummary
+    from foldlab.data.openproteinset import Pulled
+    from foldlab.splits.info import BenchmarkInfo, DatasetInfo
 
 app = Typer(help="Build, fetch, convert and inspect data sets.", no_args_is_help=True, rich_markup_mode=None)
 pull = Typer(help="Download the official data, or its sources.", no_args_is_help=True, rich_markup_mode=None)
@@ -39,7 +45,7 @@ def build(
     from foldlab.data.build import build_dataset
     from foldlab.data.eligibility import Gates
 
-    def show(summary: Document) -> None:
+    def show(summary: DatasetSummary) -> None:
         _show_stored(out, summary)
         print(f"Excluded: {counted(summary['excluded'])}. Unused files: {counted(summary['unused_files'])}.")
         if summary["single_sequence"]:
@@ -84,7 +90,7 @@ def openproteinset(
     """The chain cache and classification tables, or chains' alignments and structures."""
     from foldlab.data.openproteinset import pull_openproteinset
 
-    def show(summary: Document) -> None:
+    def show(summary: Pulled) -> None:
         print(f"{out}: {summary['chains']:,} chains." if chains else f"{out}: {', '.join(summary['tables'])}.")
         if summary["unavailable"]:
             print(f"The servers lack {len(summary['unavailable']):,} chains, listed in {out / 'unavailable.txt'}.")
@@ -134,7 +140,7 @@ def info(folder: Annotated[Path, Argument(help="A data set or a benchmark.")], a
     """Say what a data set or a benchmark holds."""
     from foldlab.splits.info import describe
 
-    def show(summary: Document) -> None:
+    def show(summary: DatasetInfo | BenchmarkInfo) -> None:
         _show_stored(folder, summary)
         spread = "{min}-{max}, median {median}".format_map
         rows = [
@@ -148,7 +154,7 @@ def info(folder: Annotated[Path, Argument(help="A data set or a benchmark.")], a
     emit(describe(folder), as_json, show)
 
 
-def _show_stored(folder: Path, summary: Document) -> None:
+def _show_stored(folder: Path, summary: Mapping[str, Any]) -> None:
     sizes = (
         counted({name: split["chains"] for name, split in summary["splits"].items()})
         if "splits" in summary

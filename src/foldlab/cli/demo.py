@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from foldlab.cli.options import Force, Json
-from foldlab.cli.output import Document, emit
+from foldlab.cli.output import emit
 from foldlab.cli.runs import show_result
 
 
@@ -17,9 +17,9 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the whole benchmark on the bundled sample, offline, in a few minutes."""
-    from foldlab.demo.walk import SAMPLES, run_demo
+    from foldlab.demo.walk import SAMPLES, Demo, run_demo
 
-    def show(summary: Document) -> None:
+    def show(summary: Demo) -> None:
         for result in summary["runs"].values():
             show_result(result)
         print(f"Open {summary['report']} in a browser.")

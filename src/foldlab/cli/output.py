@@ -2,13 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from foldlab.scoring.labels import LABELS
-
-Document = dict[str, Any]
 
 
 @contextmanager
@@ -25,7 +23,7 @@ def others_print_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def emit(document: Document, as_json: bool, show: Callable[[Document], None]) -> None:
+def emit[Document](document: Document, as_json: bool, show: Callable[[Document], None]) -> None:
     from foldlab.base.files import to_json
     from foldlab.base.progress import is_main_process
 
@@ -49,12 +47,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(width=1_000_000, markup=False, highlight=False, emoji=False).print(grid)
 
 
-def metric_table(columns: dict[str, Document]) -> None:
+def metric_table(columns: Mapping[str, Mapping[str, object]]) -> None:
     """A row for each metric, and a column for each set of scores."""
     table(["", *columns], ([label, *(scores[name] for scores in columns.values())] for name, label in LABELS.items()))
 
 
-def counted(counts: dict[str, int]) -> str:
+def counted(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts.items()) or "none"
 
 

@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from foldlab.cli.options import Device, Force, Json, Trusted
-from foldlab.cli.output import Document, emit, others_print_to_stderr, table
+from foldlab.cli.output import emit, others_print_to_stderr, table
 
 
 def predict(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="FASTA or alignment files, or folders of them.")],
     out: Annotated[Path, Option(help="The folder for the structures.")],
     model: Annotated[
-        Path | None, Option(metavar="RUN", help="A finished run. Default: quick-1, a small research model.")
+        str | None, Option(metavar="RUN", help="A finished run. Default: quick-1, a small research model.")
     ] = None,
     format: Annotated[str, Option(help="cif or pdb.")] = "cif",
     device: Device = "auto",
@@ -22,9 +22,9 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict structures, with pLDDT from 0 to 100 as the B factor."""
-    from foldlab.benchmark.prediction import predict_files
+    from foldlab.benchmark.prediction import Predictions, predict_files
 
-    def show(summary: Document) -> None:
+    def show(summary: Predictions) -> None:
         rows = summary["predictions"]
         cells = (
             [row["path"], row["residues"], row["msa_rows"], "kept" if row["kept"] else row["plddt"]] for row in rows

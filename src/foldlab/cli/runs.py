@@ -1,13 +1,16 @@
 """`foldlab train`, `submit` and `report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from foldlab.base.errors import UserError
 from foldlab.cli.options import BenchmarkFolder, Device, Expose, Force, Json, TrackName, Trusted
-from foldlab.cli.output import Document, emit, metric_table, others_print_to_stderr, table
+from foldlab.cli.output import emit, metric_table, others_print_to_stderr, table
+
+if TYPE_CHECKING:
+    from foldlab.benchmark.summaries import RunResult
 
 Out = Annotated[Path, Option(help="The run's folder.")]
 RecipeName = Annotated[
@@ -88,9 +91,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one offline page: scores, comparisons, curves, structures and balance."""
-    from foldlab.report.runs import write_report
+    from foldlab.report.runs import Report, write_report
 
-    def show(written: Document) -> None:
+    def show(written: Report) -> None:
         if comparisons := written["comparisons"]:
             cell = "{difference:+.3f} ({interval[0]:+.3f} to {interval[1]:+.3f}): {verdict}".format_map
             rows = ([row["run"], row["seeds"], cell(row["foldscore"]), cell(row["lddt_ca"])] for row in comparisons)
@@ -100,9 +103,9 @@ def report(
     emit(write_report(runs, out, benchmark, private, baseline=baseline, force=force), as_json, show)
 
 
-def show_result(result: Document) -> None:
-    for split, title in (("val", "Public validation"), ("hidden", "The hidden split")):
-        if summary := result.get(split):
+def show_result(result: RunResult) -> None:
+    for summary, title in ((result["val"], "Public validation"), (result.get("hidden"), "The hidden split")):
+        if summary:
             area = summary["auc"]["mean"]["foldscore"]
             print(f"\n{title}, {summary['chains']:,} chains, {result['samples']:,} samples (FoldScore AUC {area:.3f}):")
             floors = {f"floor: {name}": floor["mean"] for name, floor in summary["floor"].items()}

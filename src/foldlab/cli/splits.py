@@ -1,12 +1,16 @@
 """`foldlab split` and `audit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
 from foldlab.cli.options import BenchmarkFolder, Classifications, Force, Json
-from foldlab.cli.output import Document, counted, emit, table
+from foldlab.cli.output import counted, emit, table
+
+if TYPE_CHECKING:
+    from foldlab.splits.audit.findings import Audit
+    from foldlab.splits.stored import BenchmarkLock
 
 Homology = Annotated[str, Option(help="What clusters the pool: auto (by size), embedded or mmseqs2.")]
 
@@ -41,7 +45,7 @@ def split(
     """Draw leak-free, balanced training, validation and hidden splits."""
     from foldlab.splits.split import SplitSettings, make_split
 
-    def show(lock: Document) -> None:
+    def show(lock: BenchmarkLock) -> None:
         sizes, pool = {name: entry["chains"] for name, entry in lock["splits"].items()}, lock["pool"]
         print(f"{pool['chains']:,} chains form {pool['clusters']:,} clusters and {pool['units']:,} units.")
         print(f"{out}: {sizes['train']:,} training and {sizes['val']:,} validation chains.")
@@ -95,7 +99,7 @@ def audit(
     raise Exit(0 if findings["passed"] else 1)
 
 
-def _show_audit(findings: Document) -> None:
+def _show_audit(findings: Audit) -> None:
     pairs = findings["leakage"]["pairs"]
     header = ["Leakage", *(f"Shared {name}" for name in pairs[0]["shared"]), "Homologous chains"]
     table(
@@ -114,7 +118,7 @@ def _show_audit(findings: Document) -> None:
     print()
     comparisons = findings["balance"]["comparisons"]
     cells = (
-        [f"{row['first']} against {row['second']}", *(1000 * row[key] for key in ("jsd", "tv", "max_deviation"))]
+        [f"{row['first']} against {row['second']}", 1000 * row["jsd"], 1000 * row["tv"], 1000 * row["max_deviation"]]
         for row in comparisons
     )
     table(["Balance, × 1000", "JSD", "TV", "Deviation"], cells)

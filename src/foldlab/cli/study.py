@@ -1,13 +1,16 @@
 """`foldlab study ...`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from foldlab.base.errors import plural
 from foldlab.cli.options import Json
-from foldlab.cli.output import Document, counted, emit, table
+from foldlab.cli.output import counted, emit, table
+
+if TYPE_CHECKING:
+    from foldlab.benchmark.study.status import StudyStatus
 
 app = Typer(help="Make many runs from one file.", no_args_is_help=True, rich_markup_mode=None)
 Study = Annotated[Path, Argument(metavar="STUDY", help="A study's folder, or its YAML file.")]
@@ -23,9 +26,9 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write study.yaml, PLAN.md, RUNNING_NOTES.md and EXPERIMENT_INDEX.md. Files that exist are kept."""
-    from foldlab.benchmark.study.notebook import init_study
+    from foldlab.benchmark.study.notebook import NewStudy, init_study
 
-    def show(made: Document) -> None:
+    def show(made: NewStudy) -> None:
         print(
             f"{made['study']} lists {plural(made['runs'], 'run')}."
             + (f" Kept as they were: {', '.join(made['kept'])}." if made["kept"] else "")
@@ -64,11 +67,9 @@ def status(
     emit(study_status(study, rate), as_json, _show)
 
 
-def _show(status: Document) -> None:
+def _show(status: StudyStatus) -> None:
     keys = ("latest_foldscore", "lddt_ca", "foldscore_auc", "device_hours")
-    rows = (
-        [row["name"], row["state"], f"{row['progress']:.0%}", *(row[key] for key in keys)] for row in status["runs"]
-    )
+    rows = ([row["name"], row["state"], f"{row['progress']:.0%}", *map(row.get, keys)] for row in status["runs"])
     table(["Run", "State", "Done", "FoldScore", "lDDT-CA", "AUC", "Device-hours"], rows)
     cost = "" if status["cost"] is None else f", costing {status['cost']:.2f}"
     states = counted({state: count for state, count in status["counts"].items() if count})

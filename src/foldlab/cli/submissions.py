@@ -1,13 +1,17 @@
 """`foldlab new`, `check` and `leaderboard`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from foldlab.cli.options import Expose, Force, Json, TrackName, Trusted
-from foldlab.cli.output import Document, emit, table
+from foldlab.cli.output import emit, table
 from foldlab.scoring.labels import LABELS
+
+if TYPE_CHECKING:
+    from foldlab.benchmark.leaderboard import Leaderboard
+    from foldlab.benchmark.summaries import Means
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The submission's folder.")]
 
@@ -47,13 +51,13 @@ def leaderboard(
     emit(board, as_json, _show_board)
 
 
-def _show_board(board: Document) -> None:
+def _show_board(board: Leaderboard) -> None:
     def spread(mean: float, bounds: list[float]) -> str:
         return f"{mean:.3f} ({bounds[0]:.3f}-{bounds[1]:.3f})"
 
     metrics = ["lddt_ca", *list(LABELS)[1:9]]
 
-    def row(name: str, area: str | None, scores: Document) -> list[object]:
+    def row(name: str, area: str | None, scores: Means) -> list[object]:
         final = spread(scores["mean"]["foldscore"], scores["interval"]["foldscore"])
         return [name, area or final, final, *(scores["mean"][metric] for metric in metrics)]
 

@@ -1,16 +1,19 @@
 """`foldlab tokens ...`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer, echo
 
 from foldlab.base.errors import UserError, plural
 from foldlab.cli.options import Force, Json
-from foldlab.cli.output import Document, emit, table
+from foldlab.cli.output import emit, table
 from foldlab.cli.token_tables import show_evaluation, show_inspection
+
+if TYPE_CHECKING:
+    from foldlab.tokenizers.files.line_output import Written
 
 app = Typer(help="Turn structures into tokens, and back.", no_args_is_help=True, rich_markup_mode=None)
 Sources = Annotated[
@@ -98,9 +101,9 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find the structures in a token file that are most like a query."""
-    from foldlab.tokenizers.search import search_file
+    from foldlab.tokenizers.search import SearchResult, search_file
 
-    def show(found: Document) -> None:
+    def show(found: SearchResult) -> None:
         rows = (
             [one["name"], hit["name"], hit["similarity"], hit["residues"]]
             for one in found["queries"]
@@ -206,7 +209,7 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _finish(summary: Document, as_json: bool, show: Callable[[Document], None]) -> None:
+def _finish[Result: Mapping[str, Any]](summary: Result, as_json: bool, show: Callable[[Result], None]) -> None:
     emit(summary, as_json, show)
     if summary["failures"]:
         echo(
@@ -215,7 +218,7 @@ def _finish(summary: Document, as_json: bool, show: Callable[[Document], None]) 
         raise Exit(1)
 
 
-def _show_written(summary: Document) -> None:
+def _show_written(summary: Written) -> None:
     size = f"{summary['residues']:,} residues, {summary['bits_per_residue']:.2f} bits each"
     print(f"{summary['out']}: {plural(summary['structures'], 'structure')}, {size}.")
     if summary["uncoded_residues"]:

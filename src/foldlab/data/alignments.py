@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, plural
 from foldlab.base.files import StrPath, read_text, split_name
 from foldlab.structure.residues import GAP, TOKEN_OF_BYTE, to_letters, to_tokens
 
@@ -40,7 +40,11 @@ class Alignment:
 
     @property
     def query(self) -> str:
+        """The sequence that the other rows are aligned to."""
         return to_letters(self.msa[0])
+
+    def __repr__(self) -> str:
+        return f"<Alignment of {plural(len(self.msa), 'row')} over {plural(self.msa.shape[1], 'residue')}>"
 
 
 def is_alignment_file(path: Path) -> bool:
@@ -54,11 +58,18 @@ def is_nucleic_acid(sequence: str) -> bool:
 
 
 def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
-    """Read the first `max_rows` rows, drop the columns where the query has a gap, and merge equal rows."""
+    """Read a multiple sequence alignment in a3m, FASTA, Stockholm or Clustal form, compressed or not.
+
+    The first `max_rows` rows are taken. Columns where the query has a gap are dropped, and equal rows are merged.
+    """
     path = Path(path)
     if not is_alignment_file(path):
         raise UserError(f"{path} is not an alignment: its name must end in {', '.join(EXTENSIONS)}, or those and .gz.")
-    text = read_text(path).lstrip()
+    return _parse_alignment(read_text(path), path, max_rows)
+
+
+def _parse_alignment(text: str, path: Path, max_rows: int) -> Alignment:
+    text = text.lstrip()
     if _COLABFOLD_COMPLEX.match(text):
         raise UserError(f"{path} is ColabFold's alignment of a complex. Give one alignment for each chain.")
     is_fasta = re.search(r"^[ \t]*>", text, re.MULTILINE) and not text.upper().startswith("# STOCKHOLM")
@@ -77,14 +88,23 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
     return _tabulate(rows, [name for name, _ in records], path)
 
 
+def parse_sequence(text: str) -> Alignment:
+    """One-letter codes as people paste them: in either case, over several lines, or with a final `*`."""
+    sequence = "".join(text.split()).removesuffix("*")
+    if not (sequence.isalpha() and sequence.isascii()):
+        raise UserError(f"{text[:40]!r} is neither a sequence of one-letter codes nor the name of an alignment file.")
+    return Alignment.of_sequence(to_tokens(sequence))
+
+
 def read_queries(path: Path) -> list[tuple[str, Alignment]]:
     """Each record of a FASTA file without gaps, by its own name; any other alignment whole, by the file's."""
     stem, extension = split_name(path)
-    records = (
-        list(islice(_fasta_records(read_text(path), path), MAX_QUERIES + 1)) if extension in FASTA_EXTENSIONS else []
-    )
-    if not records or any("-" in sequence or "." in sequence for _, sequence in records):
+    if extension not in FASTA_EXTENSIONS:
         return [(stem, read_alignment(path))]
+    text = read_text(path)
+    records = list(islice(_fasta_records(text, path), MAX_QUERIES + 1))
+    if not records or any("-" in sequence or "." in sequence for _, sequence in records):
+        return [(stem, _parse_alignment(text, path, MAX_ROWS))]
     if len(records) > MAX_QUERIES:
         raise UserError(f"{path} has more than {MAX_QUERIES:,} sequences, the limit. Split it up.")
     queries = []

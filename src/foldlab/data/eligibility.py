@@ -1,25 +1,15 @@
-"""The gates of NanoFold's section 3.1, and the step from a chain and its alignment to an example."""
+"""The gates of NanoFold's section 3.1: what a chain must be to enter a data set."""
 
-import numpy as np
 from pydantic import Field
 
 from foldlab.base.settings import Settings
-from foldlab.data.alignments import Alignment
-from foldlab.data.example import ChainInfo, Example, alignment_features
-from foldlab.data.projection import count_matches, place_residues
-from foldlab.structure.names import chain_id, normal_name, pdb_entry
-from foldlab.structure.pairing import transfer_atoms
 from foldlab.structure.record import Chain, Structure
-from foldlab.structure.residues import CA, LETTERS, O, to_letters
-from foldlab.structure.secondary import HELIX, STRAND, secondary_structure
-
-MIN_IDENTITY = 0.90
-MIN_COVERAGE = 0.70
-MIN_RESOLVED_CA = 32
-MIN_HELIX_SHARE, MIN_STRAND_SHARE = 0.15, 0.10
+from foldlab.structure.residues import LETTERS
 
 
 class Gates(Settings):
+    """What a chain must be to enter a data set. Lengths are in residues, and the resolution in Å."""
+
     min_length: int = Field(default=40, ge=1)
     max_length: int = Field(default=256, ge=1)
     max_resolution: float = Field(default=3.0, gt=0)
@@ -57,59 +47,3 @@ def check_sequence(sequence: str, gates: Gates) -> None:
     if others := set(sequence).difference(LETTERS):
         position = min(map(sequence.index, others)) + 1
         raise Excluded("nonstandard_residue", f"position {position} is not one of the 20 standard amino acids")
-
-
-def make_example(structure: Structure, chain: Chain, alignment: Alignment, gates: Gates) -> Example:
-    """Raises `Excluded` at the first gate that the chain fails."""
-    query = alignment.msa[0]
-    pairs = place_residues(chain, query)
-    matches = count_matches(chain, query, pairs)
-    if matches < MIN_IDENTITY * len(pairs) or len(pairs) < MIN_COVERAGE * min(len(chain), len(query)):
-        raise Excluded("query_mismatch", _first_difference(chain, query, pairs))
-    check_sequence(alignment.query, gates)
-    longer = max(len(chain), len(query))
-    if len(pairs) / longer < MIN_COVERAGE:
-        side = "query's" if longer == len(query) else "structure's"
-        raise Excluded("coverage", f"{len(pairs)} of the {side} {longer} residues are placed, under {MIN_COVERAGE:.0%}")
-    positions, mask = transfer_atoms(chain, query, pairs)
-    if (resolved := int(mask[:, CA].sum())) < MIN_RESOLVED_CA:
-        raise Excluded("too_few_ca", f"{resolved} resolved CA atoms, fewer than {MIN_RESOLVED_CA}")
-    features = alignment_features(alignment) | {
-        "projection_seq_identity": np.array(matches / len(pairs)),
-        "projection_alignment_coverage": np.array(len(pairs) / len(query)),
-        "projection_aligned_fraction": np.array(len(pairs) / longer),
-        "projection_valid_ca_count": np.array(resolved),
-    }
-    labels = {"atom14_positions": positions, "atom14_mask": mask, "resolution": np.array(structure.resolution or 0.0)}
-    info = ChainInfo(
-        id=chain_id(structure, chain),
-        entry=structure.entry or pdb_entry(structure.name) or normal_name(structure.name),
-        sequence=alignment.query,
-        resolution=structure.resolution,
-        date=structure.date,
-        secondary_class=secondary_class(query, positions, mask),
-    )
-    return Example(info, features, labels)
-
-
-def secondary_class(aatype: np.ndarray, positions: np.ndarray, mask: np.ndarray) -> str:
-    """The official class names, from the shares of helix and strand among residues with a whole backbone."""
-    complete = mask[:, : O + 1].all(-1)
-    if 2 * complete.sum() <= mask[:, CA].sum():
-        return "mixed_low_confidence"
-    states = secondary_structure(aatype, positions, mask)[complete]
-    has_helix, has_strand = (states == HELIX).mean() >= MIN_HELIX_SHARE, (states == STRAND).mean() >= MIN_STRAND_SHARE
-    if has_helix:
-        return "alpha_beta" if has_strand else "alpha"
-    return "beta" if has_strand else "coil_or_sparse"
-
-
-def _first_difference(chain: Chain, query: np.ndarray, pairs: np.ndarray) -> str:
-    matches, shorter = count_matches(chain, query, pairs), min(len(chain), len(query))
-    if len(pairs) < MIN_COVERAGE * shorter:
-        pairs = np.arange(shorter).repeat(2).reshape(-1, 2)
-    residue, position = pairs[(chain.aatype[pairs[:, 0]] != query[pairs[:, 1]]).argmax()]
-    return (
-        f"only {matches} residues agree between the query ({len(query)}) and the structure ({len(chain)}); they first "
-        f"differ at position {position + 1}, {to_letters(query[[position]])} against {chain.residue_label(residue)}"
-    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldlab.base.arrays import Arrays
+from foldlab.base.files.arrays import Arrays
 from foldlab.data.alignments import Alignment
 from foldlab.structure.residues import CA
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.parse import urlsplit
 
 from foldlab.base.errors import UserError
@@ -36,9 +36,14 @@ _CHAIN_ID = re.compile(r"\d[a-z0-9]{3}_[A-Za-z0-9]{1,4}")
 Fetch = Callable[[], bool]
 
 
-def pull_openproteinset(
-    out: StrPath, manifests: StrPaths = (), mirror: str | None = None, workers: int = 8
-) -> dict[str, Any]:
+class Pulled(TypedDict):
+    out: str
+    tables: list[str]
+    chains: int
+    unavailable: list[str]
+
+
+def pull_openproteinset(out: StrPath, manifests: StrPaths = (), mirror: str | None = None, workers: int = 8) -> Pulled:
     """Fetch the tables that a split is drawn from or, given manifests, their chains' alignments and structures.
 
     Files that are already there are kept. With `mirror`, every address becomes `mirror/<host>/<path>`.

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.progress import progress
-from foldlab.base.resuming import map_resumably
 from foldlab.base.workers import map_processes
+from foldlab.base.workers.resuming import map_resumably
 from foldlab.data.example import Example
 from foldlab.data.store import IndexRow, write_shard
 

@@ -2,26 +2,38 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
 
-from foldlab.base.arrays import Arrays, read_npz, to_npz
 from foldlab.base.code import files_hash
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, plural
 from foldlab.base.files import StrPath, atomic
-from foldlab.base.resuming import JOURNAL
+from foldlab.base.files.arrays import Arrays, read_npz, to_npz
+from foldlab.base.workers.resuming import JOURNAL
 from foldlab.data.example import FEATURES, LABELS, ChainInfo, Example, content_hash, with_ca, with_templates
-from foldlab.data.layout import DATA_SET
+from foldlab.data.layout import DATA_SET, DatasetSummary, Provenance
 from foldlab.structure.residues import SLOTS, to_tokens
 
-IndexRow = dict[str, Any]
-_GROUPS: dict[str, dict[str, Any]] = {"features": FEATURES, "labels": LABELS}
+
+class IndexRow(TypedDict):
+    """Beside the fields of `ChainInfo`."""
+
+    id: str
+    sequence: str
+    msa_rows: int
+    shard: int
+    batch: int
+    features_sha256: str
+    labels_sha256: str
+
+
+_GROUPS: dict[str, Mapping[str, tuple[Any, str]]] = {"features": FEATURES, "labels": LABELS}
 _OTHERS = "others"
 """An npz of the arrays that foldlab does not use. They are outside the fingerprint."""
 _INDEX = pa.schema(
@@ -42,7 +54,10 @@ _INDEX = pa.schema(
 
 
 class Dataset:
-    """Chains by id. Opening reads the index alone, and every read is checked against the index's hashes."""
+    """A folder that `build_dataset` wrote, with its chains' `ids`.
+
+    Opening reads the index alone, and every read is checked against the index's hashes.
+    """
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
@@ -65,6 +80,9 @@ class Dataset:
         """Another process maps the files itself."""
         return _reopen, (self._absolute, self.fingerprint)
 
+    def __repr__(self) -> str:
+        return f"<Dataset {self.folder}: {plural(len(self), 'chain')}>"
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -74,11 +92,11 @@ class Dataset:
         return {id_: ChainInfo(*(row[name] for name in names)) for id_, row in self._rows.items()}
 
     def features(self, chain_id: str) -> Arrays:
-        """The official feature arrays."""
+        """What a model may see of a chain, such as `aatype` (L,) and `msa` (N, L)."""
         return with_templates(self._read("features", chain_id))
 
     def labels(self, chain_id: str) -> Arrays:
-        """The official label arrays."""
+        """A chain's true structure, such as `atom14_positions` (L, 14, 3) and `atom14_mask` (L, 14)."""
         return with_ca(self._read("labels", chain_id))
 
     def example(self, chain_id: str) -> Example:
@@ -143,18 +161,18 @@ def write_shard(folder: Path, shard: int, examples: Iterable[Example]) -> list[I
                 "features_sha256": _append(features, "features", example.features),
                 "labels_sha256": _append(labels, "labels", example.labels),
             }
-            rows.append(asdict(example.info) | place | hashes)
+            rows.append(cast(IndexRow, asdict(example.info) | place | hashes))
     return rows
 
 
-def finish(folder: Path, rows: list[IndexRow], details: dict[str, Any]) -> dict[str, Any]:
+def finish(folder: Path, rows: list[IndexRow], details: Provenance) -> DatasetSummary:
     """Write the index and the summary, with `details` on where the chains came from."""
     rows = sorted(rows, key=lambda row: row["id"])
     with atomic(folder / "index.arrow") as path, path.open("wb") as file, pa.ipc.new_file(file, _INDEX) as writer:
         writer.write_table(pa.Table.from_pylist(rows, _INDEX))
     residues = sum(len(row["sequence"]) for row in rows)
-    hashes = {"fingerprint": fingerprint(rows), "index_sha256": files_hash([folder / "index.arrow"])}
-    summary = DATA_SET.finish(folder, {"chains": len(rows), "residues": residues, **hashes, **details})
+    counts = DatasetSummary(chains=len(rows), residues=residues, fingerprint=fingerprint(rows))
+    summary = DATA_SET.finish(folder, {**counts, "index_sha256": files_hash([folder / "index.arrow"]), **details})
     (folder / JOURNAL).unlink(missing_ok=True)
     return summary
 

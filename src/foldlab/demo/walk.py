@@ -1,14 +1,14 @@
 """`foldlab demo`: the whole benchmark on the bundled sample, offline."""
 
 from pathlib import Path
-from typing import Any
 
 from foldlab.base.files import StrPath
-from foldlab.base.folders import FolderFormat
 from foldlab.base.output.folder import claim_folder
+from foldlab.base.output.formats import FolderFormat, Summary
 from foldlab.base.progress import log
 from foldlab.benchmark.results import RUN
 from foldlab.benchmark.run import RunOptions, submit
+from foldlab.benchmark.summaries import RunResult
 from foldlab.data.build import build_dataset
 from foldlab.data.layout import DATA_SET
 from foldlab.demo.sample import EXAMPLE_SALT, unpack_sample
@@ -16,11 +16,12 @@ from foldlab.report.overlays import STRUCTURES
 from foldlab.report.round_trip import round_trip_section
 from foldlab.report.runs import write_report
 from foldlab.splits.audit.audit import AuditSettings, audit_benchmark
+from foldlab.splits.audit.findings import Audit
 from foldlab.splits.salt import SALT_FILE
 from foldlab.splits.split import SplitSettings, make_split
 from foldlab.splits.stored import BENCHMARK, PRIVATE, data_path
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
 
 SAMPLES = 192
 RECIPES = {
@@ -33,10 +34,18 @@ _ENTRIES = (
     *(*PRIVATE.within("private"), f"private/{SALT_FILE}", "report.html", *STRUCTURES.within("report-structures")),
     *(entry for name in RECIPES for entry in RUN.within(f"runs/{name}")),
 )
-DEMO = FolderFormat("demo", 1, "demo.json", _ENTRIES)
 
 
-def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> dict[str, Any]:
+class Demo(Summary):
+    report: str
+    audit: Audit
+    runs: dict[str, RunResult]
+
+
+DEMO = FolderFormat[Demo]("demo", 1, "demo.json", _ENTRIES)
+
+
+def run_demo(out: StrPath, samples: int = SAMPLES, force: bool = False) -> Demo:
     """Build, split, train, score, audit, tokenize and report. Steps that an interrupted demo finished are kept."""
     with claim_folder(DEMO, Path(out), {"samples": samples}, force) as work:
         dataset, benchmark, private = work / "dataset", work / "benchmark", work / "private"

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.cpu import attention as cpu_attention
+from foldlab.folding.kernels import attention as cpu_attention
 from foldlab.folding.layers import LayerNorm, Linear, by_rows, gated, hide_keys
-from foldlab.training.devices import takes_fast_paths
+from foldlab.nn.fast_paths import takes_fast_paths
 
 
 def attend(projected: Tensor, bias: Tensor | None) -> Tensor:

@@ -1,13 +1,11 @@
 """Predictions that take no learning, behind the four submission hooks: one φ and ψ for every residue."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from foldlab.base.settings import Config, Settings
-from foldlab.folding.sections import Sections
+from foldlab.folding.batch import Batch
+from foldlab.folding.settings import Config, Section
 from foldlab.geometry.building import build_chain
 from foldlab.geometry.tables import lookup
 from foldlab.structure.residues import NAMES, UNKNOWN
@@ -24,12 +22,12 @@ _ROTAMERS = {
 _CHIS = np.array([(*_ROTAMERS.get(name, ()), 0, 0, 0, 0)[:4] for name in NAMES], np.float32)
 
 
-class Backbone(Settings):
+class Backbone(Section):
     phi: float = -120.0
     psi: float = 130.0
 
 
-class Protocol(Sections):
+class Settings(Section):
     model: Backbone = Backbone()
 
 
@@ -42,7 +40,7 @@ def build_optimizer(cfg: Config, model: nn.Module) -> None:
     return None
 
 
-def run_batch(model: nn.Module, batch: dict[str, Any], cfg: Config, training: bool) -> dict[str, Tensor]:
+def run_batch(model: nn.Module, batch: Batch, cfg: Config, training: bool) -> dict[str, Tensor]:
     aatype = batch["aatype"].clamp(max=UNKNOWN)
     backbone = torch.tensor([180.0, cfg["model"]["phi"], cfg["model"]["psi"]], device=aatype.device)
     angles = torch.cat([backbone.expand(*aatype.shape, 3), lookup(_CHIS, aatype)], -1).deg2rad()

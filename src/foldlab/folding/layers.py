@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.base.vectors import LANES
-from foldlab.folding.cpu import gate as cpu_gate
-from foldlab.folding.cpu import norm as cpu_norm
-from foldlab.folding.cpu import transpose as cpu_transpose
-from foldlab.training.devices import takes_fast_paths
-from foldlab.training.linear import FastLinear
+from foldlab.base.kernels import LANES
+from foldlab.folding.kernels import gate as cpu_gate
+from foldlab.folding.kernels import norm as cpu_norm
+from foldlab.folding.kernels import transpose as cpu_transpose
+from foldlab.nn.fast_paths import takes_fast_paths
+from foldlab.nn.linear import FastLinear
 
 Init = Literal["lecun", "relu", "glorot", "zero", "gate"]
 
@@ -125,3 +125,8 @@ def key_bias(mask: Tensor | None) -> Tensor | None:
 def hide_keys(logits: Tensor, mask: Tensor | None) -> Tensor:
     bias = key_bias(mask)
     return logits if bias is None else logits + bias
+
+
+def unless_full(mask: Tensor) -> Tensor | None:
+    """None where the mask hides nothing. A GPU keeps it, since looking would make the host wait."""
+    return None if mask.is_cpu and mask.all() else mask

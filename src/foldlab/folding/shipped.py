@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-WEIGHTS = Path(__file__).with_name("trained") / "quick-1.safetensors"
+NAME = "quick-1"
+WEIGHTS = Path(__file__).with_name("trained") / f"{NAME}.safetensors"
 RECIPE = WEIGHTS.with_suffix(".yaml")
 CAUTION = (
-    f"{WEIGHTS.stem} is a small research model, and most of its folds are wrong. "
+    f"{NAME} is a small research model, and most of its folds are wrong. "
     "Its confidence, pLDDT, is the lDDT-CA that it expects, from 0 to 100."
 )

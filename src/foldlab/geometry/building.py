@@ -88,5 +88,8 @@ def chain_frames(torsions: Tensor, aatype: Tensor) -> Tensor:
 
 
 def build_chain(torsions: Tensor, aatype: Tensor) -> Tensor:
-    """(B, L, 14, 3) atoms of an unbroken chain."""
+    """The (B, L, 14, 3) atoms in Å of an unbroken chain with ideal bonds, which is the reverse of `torsions`.
+
+    `torsions` is (B, L, 7, 2) sines and cosines of unit length, and `aatype` (B, L).
+    """
     return place_atoms(chain_frames(torsions, aatype), torsions, aatype)[0]

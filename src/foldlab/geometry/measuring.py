@@ -23,7 +23,10 @@ _TURN_EXISTS = np.c_[np.ones(len(NAMES), bool), CHI_EXISTS]
 
 
 def backbone_frames(positions: Tensor) -> Tensor:
-    """(B, L, 4, 4) with the origin on CA, x towards C, and N in the xy plane."""
+    """Each residue's rigid frame, as a (B, L, 4, 4) matrix from local to global coordinates.
+
+    `positions` is (B, L, 14, 3) in Å. The origin is on CA, x points towards C, and N lies in the xy plane.
+    """
     origin = positions[..., CA, :]
     return from_axes(origin, positions[..., C, :] - origin, positions[..., N, :] - origin)
 
@@ -37,7 +40,10 @@ def group_frames(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tenso
 
 
 def torsions(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tensor, Tensor]:
-    """(B, L, 7, 2) sines and cosines, and their (B, L, 7) mask. ω and φ are not measured across a break."""
+    """The (B, L, 7, 2) sines and cosines of ω, φ, ψ and χ1-χ4, and a (B, L, 7) mask of those that can be measured.
+
+    `positions` is (B, L, 14, 3) in Å, `mask` (B, L, 14) and `aatype` (B, L). ω and φ are not measured across a break.
+    """
     atoms, complete = _turn_atoms(positions, mask, aatype)
     link = torch.cat([positions.roll(1, 1)[..., CA:O, :], positions[..., :O, :]], 2)
     link_mask = torch.cat([F.pad(mask, (0, 0, 1, -1))[..., CA:O], mask[..., :O]], 2)

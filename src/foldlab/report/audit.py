@@ -2,7 +2,6 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,9 @@ from foldlab.base.files import StrPath, to_json, write_json
 from foldlab.base.output.file import require_new_file
 from foldlab.base.output.rules import in_the_way
 from foldlab.report.balance import balance_section
-from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
+from foldlab.report.figures import NEUTRAL, Figure, Trace, colour, figure, plain
 from foldlab.report.page import write_page
-
-Audit = dict[str, Any]
-_SCHEMES = {"ours": "this split", "whole_clusters": "whole clusters"}
+from foldlab.splits.audit.findings import Audit, Grid, Leakage, Maps
 
 
 def require_new_audit(page: Path, force: bool) -> None:
@@ -52,7 +49,7 @@ def audit_figures(audit: Audit) -> dict[str, list[Figure]]:
     }
 
 
-def _nearest_training(leakage: dict[str, Any]) -> Figure:
+def _nearest_training(leakage: Leakage) -> Figure:
     rows, rule = leakage["nearest_training"], leakage["rule"]
     points = {
         "mode": "markers",
@@ -77,18 +74,19 @@ def _density_deciles(deciles: dict[str, list[float]]) -> Figure:
     return figure(traces, "The splits by density", "Tenths of the pool, densest first", "Share of the split", **axes)
 
 
-def _maps(maps: dict[str, Any]) -> list[Figure]:
-    def layer(counts: list[list[int]], low: str, high: str, top: int) -> dict[str, Any]:
+def _maps(maps: Maps) -> list[Figure]:
+    def layer(counts: Grid, low: str, high: str, top: int) -> Trace:
         cells = [[count or None for count in row] for row in counts]
         style = {"colorscale": [[0, low], [1, high]], "zmin": 0, "zmax": top, "showscale": False, "hoverongaps": False}
         return {"type": "heatmap", "z": cells, "hovertemplate": "%{z} sequences<extra></extra>", **style}
 
+    schemes = {"this split": maps["ours"], "whole clusters": maps["whole_clusters"]}
     figures, hidden_axis = [], {"visible": False}
     for index, name in enumerate(maps["ours"]):
-        top = int(max(np.max(maps[scheme][name]) for scheme in _SCHEMES))
-        for scheme, label in _SCHEMES.items():
+        top = int(max(np.max(grids[name]) for grids in schemes.values()))
+        for label, grids in schemes.items():
             pool = layer(maps["pool"], "#E6E8EB", NEUTRAL, int(np.max(maps["pool"])))
-            split = layer(maps[scheme][name], colour(index) + "66", colour(index), top)
-            title = f"{name}, {label}: {np.count_nonzero(maps[scheme][name])} cells"
+            split = layer(grids[name], colour(index) + "66", colour(index), top)
+            title = f"{name}, {label}: {np.count_nonzero(grids[name])} cells"
             figures.append(figure([pool, split], title, xaxis=hidden_axis, yaxis=hidden_axis))
     return figures

@@ -1,13 +1,12 @@
 """The balance section of a page."""
 
-from typing import Any
-
 from foldlab.report.figures import NEUTRAL, colour, figure, plain
-from foldlab.splits.balance import Counts, balance_table
+from foldlab.splits.balance import balance_table
+from foldlab.splits.stored import Counts
 from foldlab.splits.strata import FIELDS
 
 
-def balance_section(counts: dict[str, Counts]) -> dict[str, Any]:
+def balance_section(counts: dict[str, Counts]) -> dict[str, object]:
     """For each set of chains, its counts by field and bucket."""
     figures = []
     for field in FIELDS:

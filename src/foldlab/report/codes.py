@@ -1,7 +1,6 @@
 """The page of `foldlab tokens inspect` (FoldToken4, Table 3 and Figure 6)."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -10,10 +9,9 @@ from foldlab.base.files import StrPath, StrPaths
 from foldlab.base.output.file import require_new_file
 from foldlab.report.figures import Figure, colour, figure
 from foldlab.report.page import write_page
+from foldlab.tokenizers.evaluation.results import Inspection, SizeInspection
 from foldlab.tokenizers.inspection import inspect_tokenizer
 from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
-
-Row = dict[str, Any]
 
 
 def write_inspection(
@@ -22,7 +20,7 @@ def write_inspection(
     tokenizer: StrPath = DEFAULT_TOKENIZER,
     search: bool = False,
     force: bool = False,
-) -> dict[str, Any]:
+) -> Inspection:
     """`inspect_tokenizer`, and a page of it."""
     require_new_file(Path(page), force)
     found, model = inspect_tokenizer(sources, tokenizer, search), load_tokenizer(tokenizer)
@@ -52,7 +50,7 @@ def _space(vectors: dict[int, np.ndarray]) -> Figure:
     return figure(traces[::-1], "The shared code space", x, y)
 
 
-def _usage(rows: list[Row]) -> Figure:
+def _usage(rows: list[SizeInspection]) -> Figure:
     traces = [
         {
             "type": "scatter",
@@ -67,7 +65,7 @@ def _usage(rows: list[Row]) -> Figure:
     return figure(traces[::-1], "Usage", "Share of the codes, commonest first", "Share of the residues")
 
 
-def _tree(rows: list[Row]) -> Figure:
+def _tree(rows: list[SizeInspection]) -> Figure:
     """Each code under its parent, and as wide as its number of descendants at the finest size."""
     nodes = [
         (

@@ -1,17 +1,16 @@
 """Figures of runs: learning curves, components and loss terms."""
 
-from typing import Any
-
 import numpy as np
 
 from foldlab.benchmark.results import Run
+from foldlab.benchmark.summaries import Means, SplitScores
 from foldlab.report.figures import FLOOR_STYLES, Figure, Trace, colour, figure, plain
 from foldlab.scoring.foldscore import WEIGHTS
 from foldlab.scoring.labels import LABELS
 
 MAX_LOSS_POINTS = 200
 MAX_RUNS_WITH_BANDS = 4
-Summaries = dict[str, dict[str, Any]]
+Summaries = dict[str, SplitScores]
 """One split's summary for each run's label."""
 
 
@@ -106,7 +105,7 @@ def fine_tuning_ramps(runs: list[Run]) -> set[tuple[float, float]]:
     return ramps
 
 
-def _shading(ramps: set[tuple[float, float]]) -> list[dict[str, Any]]:
+def _shading(ramps: set[tuple[float, float]]) -> list[Trace]:
     style = {
         "type": "rect",
         "yref": "paper",
@@ -119,5 +118,5 @@ def _shading(ramps: set[tuple[float, float]]) -> list[dict[str, Any]]:
     return [style | {"x0": start, "x1": stop} for start, stop in sorted(ramps)]
 
 
-def _floors(summaries: Summaries) -> dict[str, Any]:
+def _floors(summaries: Summaries) -> dict[str, Means]:
     return dict(next(iter(summaries.values()))["floor"])

@@ -1,10 +1,16 @@
 """What the pages' Plotly figures share. A figure is a plain dict that the page's script draws."""
 
 import html
-from typing import Any
+from typing import Any, TypedDict
 
-Figure = dict[str, Any]
-Trace = dict[str, Any]
+type Trace = dict[str, Any]
+"""In Plotly's own schema, as layouts and shapes are."""
+
+
+class Figure(TypedDict):
+    data: list[Trace]
+    layout: Trace
+
 
 _COLOURS = (
     "#0072B2",

@@ -1,10 +1,10 @@
 """A leaderboard as a page."""
 
 from pathlib import Path
-from typing import Any
 
 from foldlab.base.files import StrPath
 from foldlab.base.output.file import require_new_file
+from foldlab.benchmark.leaderboard import Leaderboard
 from foldlab.report.figures import FLOOR_STYLES, Figure, colour, figure, plain
 from foldlab.report.page import write_page
 from foldlab.report.runs import SPLIT_NAMES
@@ -13,13 +13,13 @@ from foldlab.scoring.foldscore import WEIGHTS
 MEASURE_NAMES = {"foldscore_auc": "FoldScore AUC", "foldscore": "final FoldScore"}
 
 
-def write_leaderboard(board: dict[str, Any], out: StrPath, force: bool = False) -> None:
+def write_leaderboard(board: Leaderboard, out: StrPath, force: bool = False) -> None:
     require_new_file(Path(out), force)
     names = {"split_name": SPLIT_NAMES[board["split"]], "measure_name": MEASURE_NAMES[board["rank_by"]]}
     write_page(Path(out), "leaderboard.html", board=board, components=list(WEIGHTS), ranking=[_ranking(board)], **names)
 
 
-def _ranking(board: dict[str, Any]) -> Figure:
+def _ranking(board: Leaderboard) -> Figure:
     entries, measure = board["entries"][::-1], board["rank_by"]
     bounds = [
         entry["foldscore_auc_interval"] if measure == "foldscore_auc" else entry["interval"]["foldscore"]

@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from foldlab.base.files import safe_name
-from foldlab.base.folders import FolderFormat
 from foldlab.base.output.folder import claim_folder
-from foldlab.benchmark.results import ChainScores, Run
+from foldlab.base.output.formats import FolderFormat
+from foldlab.benchmark.results import Run
+from foldlab.benchmark.summaries import ChainScores
 from foldlab.data.store import Dataset
-from foldlab.report.figures import NEUTRAL, Figure, colour, figure, plain
+from foldlab.report.figures import NEUTRAL, Figure, Trace, colour, figure, plain
 from foldlab.structure.record import MADE_BY_FOLDLAB, Chain, Structure
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import superpose
 from foldlab.structure.writing import write_structure
 
-STRUCTURES = FolderFormat("set of structures", 1, "index.json", ("chains/*/truth.cif", "chains/*/model-#-*.cif"))
+STRUCTURES = FolderFormat[dict[str, object]](
+    "set of structures", 1, "index.json", ("chains/*/truth.cif", "chains/*/model-#-*.cif")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +93,12 @@ def overlay_figure(overlay: Overlay) -> Figure:
     return traces_figure(traces, f"{plain(overlay.chain_id)}: CA traces")
 
 
-def traces_figure(traces: list[dict[str, Any]], title: str) -> Figure:
+def traces_figure(traces: list[Trace], title: str) -> Figure:
     scene = {f"{axis}axis": {"visible": False} for axis in "xyz"} | {"aspectmode": "data"}
     return figure(traces, title, scene=scene, margin={"l": 0, "r": 0, "t": 40, "b": 0})
 
 
-def ca_trace(chain: Chain, name: str, shade: str, split_at_breaks: bool) -> dict[str, Any]:
+def ca_trace(chain: Chain, name: str, shade: str, split_at_breaks: bool) -> Trace:
     points: list[Any] = []
     breaks = np.r_[False, chain.breaks] & split_at_breaks
     for index, position in enumerate(chain.positions[:, CA].astype(float).round(2).tolist()):

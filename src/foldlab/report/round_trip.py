@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from foldlab.report.figures import NEUTRAL, Figure, colour, plain
 from foldlab.report.overlays import ca_trace, traces_figure
 from foldlab.structure.residues import CA
 from foldlab.structure.superposition import superpose
-from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_sizes
-from foldlab.tokenizers.interface import Tokenizer
+from foldlab.tokenizers.backbone import Backbone, backbone_rmsd
+from foldlab.tokenizers.evaluation import evaluate_sizes
+from foldlab.tokenizers.tokenizer import Tokenizer
 
 SIZES = (32, 256, 4096)
 SHOWN_TOKENS = 24
@@ -33,7 +32,7 @@ def backbone_overlay(decoded: Backbone, truth: Backbone, title: str) -> Figure:
     return traces_figure(traces, plain(title))
 
 
-def round_trip_section(tokenizer: Tokenizer, backbones: Sequence[Backbone]) -> dict[str, Any]:
+def round_trip_section(tokenizer: Tokenizer, backbones: Sequence[Backbone]) -> dict[str, object]:
     """A table over all the backbones, and an overlay of the first at each size."""
     truth, overlays, beginnings = backbones[0], {}, {}
     for codes in SIZES:

@@ -1,12 +1,12 @@
 """`foldlab report`: finished runs on one benchmark to a page."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 from foldlab.base.files import StrPath, StrPaths
 from foldlab.base.output.file import require_new_file
 from foldlab.base.progress import log
-from foldlab.benchmark.comparison import compare_runs
+from foldlab.benchmark.comparison import RunComparison, compare_runs
 from foldlab.benchmark.results import find_runs, label_runs
 from foldlab.report.audit import audit_figures
 from foldlab.report.balance import balance_section
@@ -15,9 +15,18 @@ from foldlab.report.overlays import make_overlays, overlay_figure, writing_overl
 from foldlab.report.page import write_page
 from foldlab.scoring.foldscore import WEIGHTS
 from foldlab.scoring.labels import LABELS
+from foldlab.splits.audit.findings import Audit
 from foldlab.splits.stored import PrivateFolder, strata_counts
 
-SPLIT_NAMES = {"val": "public validation", "hidden": "the hidden split"}
+SPLIT_NAMES: dict[Literal["val", "hidden"], str] = {"val": "public validation", "hidden": "the hidden split"}
+
+
+class Report(TypedDict):
+    report: str
+    structures: str
+    runs: list[str]
+    outdated: list[str]
+    comparisons: list[RunComparison]
 
 
 def write_report(
@@ -25,11 +34,11 @@ def write_report(
     out: StrPath,
     benchmark: StrPath | None = None,
     private: StrPath | None = None,
-    audit: dict[str, Any] | None = None,
-    round_trip: dict[str, Any] | None = None,
+    audit: Audit | None = None,
+    round_trip: dict[str, object] | None = None,
     baseline: str | None = None,
     force: bool = False,
-) -> dict[str, Any]:
+) -> Report:
     """Write one page that works offline, and beside it the superposed structures. Returns the comparisons.
 
     `benchmark` is needed only if it has moved. `private` adds the hidden split's balance, and `audit` and

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from foldlab.report.page import write_page
 from foldlab.report.round_trip import backbone_overlay
 from foldlab.tokenizers.backbone import Backbone
 from foldlab.tokenizers.evaluation import evaluate_backbones, read_backbones
-from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, Tokenizer, load_tokenizer
+from foldlab.tokenizers.evaluation.results import Evaluation
+from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer
+from foldlab.tokenizers.tokenizer import Tokenizer
 
 WORST_CASES = 2
 _TICKS = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
@@ -27,13 +28,13 @@ def write_evaluation(
     search: bool = True,
     labels: StrPath | None = None,
     force: bool = False,
-) -> dict[str, Any]:
+) -> Evaluation:
     """`evaluate_tokenizer`, and a page of it."""
     require_new_file(Path(page), force)
     model, failures = load_tokenizer(tokenizer), list[str]()
     backbones = read_backbones(sources, failures)
     found = evaluate_backbones(model, backbones, sizes, search, labels)
-    found.update(failures=failures, page=str(page))
+    found["failures"], found["page"] = failures, str(page)
     errors = {row["codes"]: np.array(row["rmsd_by_structure"]) for row in found["sizes"]}
     typical = backbones[np.argsort(sum(map(np.argsort, map(np.argsort, errors.values()))))[len(backbones) // 2]]
     largest = max(backbones, key=len)
@@ -72,7 +73,7 @@ def _translation(model: Tokenizer, truth: Backbone, codes: int, search: bool) ->
     ]
 
 
-def _by_length(found: dict[str, Any], errors: dict[int, np.ndarray]) -> Figure:
+def _by_length(found: Evaluation, errors: dict[int, np.ndarray]) -> Figure:
     points = {"type": "scatter", "mode": "markers", "x": found["lengths"], "text": [*map(plain, found["names"])]}
     traces = [
         points

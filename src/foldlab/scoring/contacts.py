@@ -5,13 +5,12 @@ Positions are (L, 14, 3) float32 in Å, and `mask` (L, 14) marks the reference's
 
 import numpy as np
 
-from foldlab.base.kernels import kernel
-from foldlab.base.vectors import LANES
+from foldlab.base.kernels import LANES, kernel
+from foldlab.structure.neighbours import CLASH_OVERLAP, bounding_spheres, mark_near
 from foldlab.structure.residues import CA, RADII, SLOTS
 from foldlab.structure.superposition import fitted_rmsd
 
 CONTACT_DISTANCE = 5.0
-CLASH_OVERLAP = 0.4
 SPHERE_RADIUS = 6.0
 
 
@@ -32,33 +31,6 @@ def _lanes(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
     lanes = np.full((len(mask), 3, LANES), 1e9, np.float32)
     np.copyto(lanes[..., :SLOTS], positions.transpose(0, 2, 1), where=mask[:, None])
     return lanes
-
-
-@kernel
-def bounding_spheres(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """(4, L): centre and radius of a sphere around each residue's atoms, with a margin for rounding."""
-    spheres = np.zeros((4, len(mask)))
-    for residue in range(len(mask)):
-        count = mask[residue].sum()
-        for slot in range(SLOTS):
-            if mask[residue, slot]:
-                for axis in range(3):
-                    spheres[axis, residue] += positions[residue, slot, axis] / count
-        for slot in range(SLOTS):
-            if mask[residue, slot]:
-                x, y, z = positions[residue, slot, 0], positions[residue, slot, 1], positions[residue, slot, 2]
-                square = (
-                    (x - spheres[0, residue]) ** 2 + (y - spheres[1, residue]) ** 2 + (z - spheres[2, residue]) ** 2
-                )
-                spheres[3, residue] = max(spheres[3, residue], np.sqrt(square) + 0.01)
-    return spheres
-
-
-@kernel
-def mark_near(spheres: np.ndarray, x: float, y: float, z: float, reach: float, near: np.ndarray) -> None:
-    for j in range(len(near)):
-        square = (spheres[0, j] - x) ** 2 + (spheres[1, j] - y) ** 2 + (spheres[2, j] - z) ** 2
-        near[j] = square <= (reach + spheres[3, j]) ** 2
 
 
 @kernel

@@ -1,7 +1,9 @@
-"""`foldlab score`: two files or two folders, to rows and their mean."""
+"""`foldlab score`: two structures, files or folders, to rows and their mean."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -15,24 +17,50 @@ from foldlab.scoring.structures import Row, score_structures
 from foldlab.structure.finding import files_in, is_collection, is_structure_file, name_in, structures_in
 from foldlab.structure.names import chain_id, normal_name
 from foldlab.structure.reading import read_structure
+from foldlab.structure.record import Structure
 
 
-def score_files(model: StrPath, reference: StrPath, chain: str | None = None) -> dict[str, Any]:
-    """Score a model file against a reference file, or a folder of models against references of the same names.
+class ScoreResult(TypedDict):
+    """What `score` returns."""
 
-    Every chain of a reference is scored, or only `chain`. Returns `chains`, a row each; their `mean`; and its
-    95% bootstrap `interval`. A metric is None where it does not apply, and so is its mean.
+    scorer_version: int
+    chains: list[Row]
+    mean: dict[str, float | None]
+    """Of each metric over the chains. It is None if any chain's is."""
+    interval: dict[str, list[float] | None]
+    """The mean's 95% bootstrap interval, where there are several chains."""
+    unused_files: list[str]
+
+
+def score(
+    model: Structure | StrPath, reference: Structure | StrPath, chain: str | None = None, per_residue: bool = False
+) -> ScoreResult:
+    """Score a model against a reference, and return the document that `foldlab score --json` prints.
+
+    Each is a structure or a file, or both are folders whose files have the same names. Every chain of the reference is
+    scored, or only `chain`. With `per_residue`, each chain's row also has the lDDT of each of its residues.
     """
-    model, reference = Path(model), Path(reference)
+    if not isinstance(model, Structure) and not isinstance(reference, Structure):
+        return score_files(model, reference, chain, per_residue)
+    made, truth = (one if isinstance(one, Structure) else read_structure(one) for one in (model, reference))
+    return _summarise(score_structures(made, truth, chain, per_residue), [])
+
+
+def score_files(model: StrPath, reference: StrPath, chain: str | None = None, per_residue: bool = False) -> ScoreResult:
+    """`score` for two files or two folders."""
+    model, reference, pair = Path(model), Path(reference), partial(_score_pair, chain=chain, per_residue=per_residue)
     require_existing(model, reference)
-    if any(map(_holds_many, (model, reference))):
-        if not all(map(is_collection, (model, reference))):
-            raise UserError(f"{model} and {reference} must be two files or two folders.")
-        rows, unused = _score_folders(model, reference, chain)
-    else:
-        rows, unused = [row for _, row in _score_pair(model, reference, chain)], []
-    complete = [name for name in METRICS if all(row[name] is not None for row in rows)]
-    table = np.array([[row[name] for name in complete] for row in rows])
+    if not any(map(_holds_many, (model, reference))):
+        return _summarise([row for _, row in pair(model, reference)], [])
+    if not all(map(is_collection, (model, reference))):
+        raise UserError(f"{model} and {reference} must be two files or two folders.")
+    return _summarise(*_score_folders(model, reference, pair))
+
+
+def _summarise(rows: list[Row], unused: list[Path]) -> ScoreResult:
+    columns = {name: [row.get(name) for row in rows] for name in METRICS}
+    complete = {name: values for name, values in columns.items() if None not in values}
+    table = np.array([*complete.values()]).T.copy()
     bounds = dict(zip(complete, bootstrap_interval(table).T.tolist(), strict=True)) if len(rows) > 1 else {}
     return {
         "scorer_version": SCORER_VERSION,
@@ -48,19 +76,21 @@ def _holds_many(path: Path) -> bool:
     return path.is_dir() or (is_collection(path) and len(structures_in(path)) > 1)
 
 
-def _score_pair(model: Path | None, reference: Path, chain: str | None) -> list[tuple[str, Row]]:
+def _score_pair(model: Path | None, reference: Path, chain: str | None, per_residue: bool) -> list[tuple[str, Row]]:
     """Each row with its chain's id."""
     predicted, truth = read_structure(model) if model else None, read_structure(reference)
     try:
-        rows = score_structures(predicted, truth, chain)
+        rows = score_structures(predicted, truth, chain, per_residue)
     except UserError as error:
         raise UserError(f"{model} against {reference}: {error}") from error
     ids = {target.name: chain_id(truth, target) for target in truth.chains}
-    models = {"models_in_file": predicted.models if predicted else 0, "models_in_reference": truth.models}
-    return [(ids[row["chain"]], row | models) for row in rows]
+
+    return [(ids[row["chain"]], row) for row in rows]
 
 
-def _score_folders(model: Path, reference: Path, chain: str | None) -> tuple[list[Row], list[Path]]:
+def _score_folders(
+    model: Path, reference: Path, pair: Callable[[Path | None, Path], list[tuple[str, Row]]]
+) -> tuple[list[Row], list[Path]]:
     (models, other_models), (references, other_references) = _files_by_name(model), _files_by_name(reference)
     if not models.keys() & references.keys():
         raise UserError(f"No structure file in {model} has the name of one in {reference}.")
@@ -72,12 +102,12 @@ def _score_folders(model: Path, reference: Path, chain: str | None) -> tuple[lis
             f"Files that are not structures or have no reference are left out: {len(unused)}, such as {unused[0]}."
         )
 
-    def score(name: str) -> list[Row]:
+    def rows_of(name: str) -> list[Row]:
         folder = name[: name.rfind("/") + 1]
-        return [row | {"id": folder + id_} for id_, row in _score_pair(models.get(name), references[name], chain)]
+        return [row | {"id": folder + id_} for id_, row in pair(models.get(name), references[name])]
 
     return [
-        row for rows in progress(map_processes(score, references), "Scoring", len(references)) for row in rows
+        row for rows in progress(map_processes(rows_of, references), "Scoring", len(references)) for row in rows
     ], unused
 
 

@@ -1,7 +1,7 @@
 """FoldScore (NanoFold, section 4.3), its components, and the standard metrics beside it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from foldlab.base.errors import UserError
 from foldlab.scoring.angles import backbone_score, dipdiff_score, side_chain_score
 from foldlab.scoring.contacts import contact_scores
 from foldlab.scoring.global_fit import gdt, tm_score
-from foldlab.scoring.lddt import lddt, symmetric_lddt
+from foldlab.scoring.lddt import lddt, lddt_by_residue, symmetric_lddt
 from foldlab.structure.record import MAX_COORDINATE
 from foldlab.structure.residues import ATOM_EXISTS, CA, CB, SLOTS, UNKNOWN
 from foldlab.structure.superposition import rmsd
@@ -27,8 +27,30 @@ WEIGHTS = {
     "bb_atom14": 0.125,
     "dipdiff_atom14": 0.125,
 }
-OFFICIAL_METRICS = ("foldscore", *WEIGHTS, "gdt_ts_ca", "lddt_ca", "lddt_backbone_atom14")
-METRICS = (*OFFICIAL_METRICS, "tm_score", "rmsd_ca", "lddt_symmetric")
+
+
+class Metrics[Value](TypedDict):
+    """The official scorer's twelve, and three standard ones. docs/scoring.md defines them."""
+
+    foldscore: Value
+    gdt_ha_ca: Value
+    lddt_atom14: Value
+    cad_atom14: Value
+    sg_atom14: Value
+    sc_atom14: Value
+    molprobity_clash_atom14: Value
+    bb_atom14: Value
+    dipdiff_atom14: Value
+    gdt_ts_ca: Value
+    lddt_ca: Value
+    lddt_backbone_atom14: Value
+    tm_score: Value
+    rmsd_ca: Value
+    lddt_symmetric: Value
+
+
+METRICS = tuple(Metrics.__annotations__)
+OFFICIAL_METRICS = METRICS[:12]
 
 CA_SLOT, BACKBONE_SLOTS = np.arange(SLOTS) == CA, np.arange(SLOTS) < CB
 Scores = dict[str, float]
@@ -90,6 +112,12 @@ class Comparison:
             "lddt_symmetric": symmetric_lddt(self.model, self.reference, self.mask, self.present, self.aatype),
         }
 
+    def residue_scores(self) -> dict[str, np.ndarray]:
+        return {
+            name: lddt_by_residue(self.model, self.reference, self.mask & slots, self.present)
+            for name, slots in (("residue_lddt_ca", CA_SLOT), ("residue_lddt", True))
+        }
+
     def _ca_pairs(self) -> tuple[np.ndarray, np.ndarray, int]:
         both = self.mask[:, CA] & self.present[:, CA]
         return self.model[both, CA], self.reference[both, CA], int(self.mask[:, CA].sum())
@@ -114,5 +142,9 @@ def foldscore(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, aatype
 
 
 def score_arrays(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, aatype: np.ndarray) -> Scores:
-    """`foldscore`'s values with `tm_score`, `rmsd_ca` and `lddt_symmetric`."""
+    """Every metric for one chain, by name.
+
+    `model` and `reference` are (L, 14, 3) in Å, `mask` (L, 14) marks the reference's resolved atoms, and `aatype`
+    is (L,).
+    """
     return Comparison.of(model, reference, mask, aatype).scores()

@@ -31,6 +31,15 @@ def lddt(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, present: np
     return float((preserved[scored] / neighbours[scored]).mean(dtype=np.float64) / 4) if scored.any() else 0.0
 
 
+def lddt_by_residue(model: np.ndarray, reference: np.ndarray, mask: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """(L,) over all the distances from each residue's atoms, and NaN where it has none."""
+    atoms, owner = _tiles(model, reference, mask, present), np.nonzero(mask)[0]
+    preserved, neighbours = (
+        np.bincount(owner, counts[: len(owner)], len(mask)) for counts in _count_preserved(atoms, atoms, True)
+    )
+    return np.divide(preserved / 4, neighbours, out=np.full(len(mask), np.nan), where=neighbours > 0)
+
+
 def symmetric_lddt(
     model: np.ndarray, reference: np.ndarray, mask: np.ndarray, present: np.ndarray, aatype: np.ndarray
 ) -> float:

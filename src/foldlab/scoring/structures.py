@@ -1,12 +1,12 @@
 """Scoring two structures: which chain goes with which, and which metrics apply."""
 
-from typing import Any
+from typing import NotRequired, cast
 
 import numpy as np
 
 from foldlab.base.errors import UserError
 from foldlab.base.workers import map_threads
-from foldlab.scoring.foldscore import BACKBONE_SLOTS, CA_SLOT, METRICS, Comparison
+from foldlab.scoring.foldscore import BACKBONE_SLOTS, CA_SLOT, METRICS, Comparison, Metrics
 from foldlab.structure.pairing import pair_residues, transfer_atoms
 from foldlab.structure.record import Chain, Structure
 from foldlab.structure.residues import ATOM_EXISTS, ATOM_NAMES, CA, CB, SLOTS, UNKNOWN, C, N, O
@@ -14,7 +14,23 @@ from foldlab.structure.residues import ATOM_EXISTS, ATOM_NAMES, CA, CB, SLOTS, U
 MIN_SHARED_SEQUENCE = 0.5
 """Of the shorter chain. Below it, two chains are different proteins."""
 
-Row = dict[str, Any]
+
+class Row(Metrics[float | None]):
+    """One chain of the reference. A metric is None where it does not apply, and `reason` then says why."""
+
+    id: str
+    chain: str
+    model_chain: str | None
+    residues: int
+    missing_atoms: int
+    reason: str | None
+    models_in_file: int
+    models_in_reference: int
+    residue_lddt_ca: NotRequired[list[float | None]]
+    """On request, for each residue of the reference's chain."""
+    residue_lddt: NotRequired[list[float | None]]
+
+
 _NO_PAIRS = np.zeros((0, 2), np.int64)
 _ALL_SLOTS = np.ones(SLOTS, bool)
 _MISSES_COUNT = {
@@ -34,7 +50,9 @@ _SLOTS_READ = dict.fromkeys(METRICS, _ALL_SLOTS) | {
 }
 
 
-def score_structures(model: Structure | None, reference: Structure, chain: str | None = None) -> list[Row]:
+def score_structures(
+    model: Structure | None, reference: Structure, chain: str | None = None, per_residue: bool = False
+) -> list[Row]:
     """A row for each chain of the reference, or only `chain`, against the model's chain of the same sequence."""
     targets = [target for target in reference.chains if chain in (None, target.name) and target.mask[:, CA].any()]
     if not targets:
@@ -46,8 +64,14 @@ def score_structures(model: Structure | None, reference: Structure, chain: str |
             "No chain of the model has the sequence of a chain to be scored, or the length of one that is a bare "
             "backbone. Check that the files belong together."
         )
-    spread = map if len(targets) == 1 else map_threads
-    return list(spread(lambda target: _score_chain(target, *matches.get(target, (None, _NO_PAIRS))), targets))
+    models = {"models_in_file": model.models if model else 0, "models_in_reference": reference.models}
+
+    def row(target: Chain) -> Row:
+        match, pairs = matches.get(target) or (None, _NO_PAIRS)
+        found = _score_chain(target, match, pairs, per_residue)
+        return cast(Row, {"id": target.name} | found | models)
+
+    return list((map if len(targets) == 1 else map_threads)(row, targets))
 
 
 def _match_chains(models: tuple[Chain, ...], targets: list[Chain]) -> dict[Chain, tuple[Chain, np.ndarray]]:
@@ -81,14 +105,15 @@ def _pair(model: Chain, target: Chain) -> np.ndarray:
     return pair_residues(model, target)
 
 
-def _score_chain(reference: Chain, model: Chain | None, pairs: np.ndarray) -> Row:
+def _score_chain(reference: Chain, model: Chain | None, pairs: np.ndarray, per_residue: bool) -> dict[str, object]:
     unresolved = np.cumsum(_unresolved(reference, model, pairs))
     rows = np.arange(len(reference)) + unresolved[:-1]
     aatype = np.full(len(reference) + unresolved[-1], UNKNOWN)
     aatype[rows] = reference.aatype
     truth, mask = transfer_atoms(reference, aatype, np.c_[np.arange(len(reference)), rows])
     positions, present = transfer_atoms(model or reference, aatype, np.c_[pairs[:, 0], rows[pairs[:, 1]]])
-    values = Comparison.of(positions, truth, mask, aatype, present).scores()
+    comparison = Comparison.of(positions, truth, mask, aatype, present)
+    values, by_residue = comparison.scores(), comparison.residue_scores() if per_residue else {}
 
     missing = (mask & ~present)[rows]
     absent = _absent_slots(reference)
@@ -99,13 +124,13 @@ def _score_chain(reference: Chain, model: Chain | None, pairs: np.ndarray) -> Ro
         for name, slots in _SLOTS_READ.items()
     }
     return {
-        "id": reference.name,
         "chain": reference.name,
         "model_chain": model.name if model else None,
         "residues": int(reference.mask[:, CA].sum()),
         "missing_atoms": int(missing.sum()),
         **scores,
         "reason": _reason(reference, model, missing, absent),
+        **{name: np.ma.masked_invalid(own[rows]).tolist() for name, own in by_residue.items()},
     }
 
 

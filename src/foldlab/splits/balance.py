@@ -2,16 +2,23 @@
 
 from collections import Counter
 from itertools import combinations
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from foldlab.splits.pool import Pool
+from foldlab.splits.stored import Counts
 from foldlab.splits.strata import FIELDS
 
-Counts = dict[str, dict[str, int]]
-"""For each field, the chains in each bucket."""
 MEASURES = ("jsd", "tv", "max_deviation")
+
+
+class Divergence(TypedDict):
+    first: str
+    second: str
+    jsd: float
+    tv: float
+    max_deviation: float
 
 
 def field_counts(chains: Pool) -> Counts:
@@ -37,6 +44,9 @@ def compare_counts(first: Counts, second: Counts) -> dict[str, float]:
     return dict(zip(MEASURES, np.max(rows, axis=0).tolist(), strict=True))
 
 
-def balance_table(counts: dict[str, Counts]) -> list[dict[str, Any]]:
+def balance_table(counts: dict[str, Counts]) -> list[Divergence]:
     """Every pair of the given sets."""
-    return [{"first": a, "second": b, **compare_counts(counts[a], counts[b])} for a, b in combinations(counts, 2)]
+    return [
+        cast(Divergence, {"first": a, "second": b, **compare_counts(counts[a], counts[b])})
+        for a, b in combinations(counts, 2)
+    ]

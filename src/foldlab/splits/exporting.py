@@ -3,30 +3,36 @@
 from functools import partial
 from operator import call
 from pathlib import Path
-from typing import Any
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, write_json
-from foldlab.base.folders import FolderFormat
 from foldlab.base.output.folder import claim_folder
+from foldlab.base.output.formats import FolderFormat, Summary
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_processes
-from foldlab.data import official_npz, official_parquet
 from foldlab.data.example import chain_stem
 from foldlab.data.manifests import manifest_hash, write_manifest
+from foldlab.data.official import npz as official_npz
+from foldlab.data.official import parquet as official_parquet
 from foldlab.data.store import Dataset
-from foldlab.splits.stored import BENCHMARK, PUBLIC_SPLITS, Benchmark, manifest_path
+from foldlab.splits.stored import BENCHMARK, OFFICIAL_FINGERPRINT, PUBLIC_SPLITS, Benchmark, manifest_path
 
-_FINGERPRINT = "metadata/official_dataset_fingerprint.json"
 _ENTRIES = (
     *(f"{folder}/chain_*.npz" for folder in official_npz.FOLDERS.values()),
     *(f"data/{name}-#-of-#.parquet" for name in official_parquet.SPLIT_NAMES.values()),
     *(f"manifests/{name}.txt" for name in (*PUBLIC_SPLITS, "all")),
 )
-EXPORT = FolderFormat("export", 1, "export.json", (*_ENTRIES, _FINGERPRINT))
 
 
-def export_official(source: StrPath, out: StrPath, format: str = "npz", force: bool = False) -> dict[str, Any]:
+class Exported(Summary):
+    form: str
+    chains: dict[str, int]
+
+
+EXPORT = FolderFormat[Exported]("export", 1, "export.json", (*_ENTRIES, OFFICIAL_FINGERPRINT))
+
+
+def export_official(source: StrPath, out: StrPath, format: str = "npz", force: bool = False) -> Exported:
     """Write a benchmark's public splits with their manifests, or all of a data set. Nothing hidden is written."""
     source, out, format = Path(source), Path(out), format.lower()
     if format not in ("npz", "parquet"):
@@ -72,4 +78,4 @@ def _write_manifests(out: Path, splits: dict[str, list[str]]) -> None:
     for name, ids in (splits | {"all": everything}).items():
         write_manifest(manifest_path(out, name), ids)
     hashes = {name: {"chain_count": len(ids), "sha256": manifest_hash(ids)} for name, ids in splits.items()}
-    write_json(out / _FINGERPRINT, {"manifests": hashes})
+    write_json(out / OFFICIAL_FINGERPRINT, {"manifests": hashes})

@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import HfApi
 
@@ -12,14 +11,13 @@ from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.data.manifests import manifest_hash, read_manifest
 from foldlab.splits.importing import find_splits, write_benchmark
-from foldlab.splits.stored import BENCHMARK, DOWNLOAD, PUBLIC_SPLITS, manifest_path
+from foldlab.splits.stored import BENCHMARK, DOWNLOAD, OFFICIAL_FINGERPRINT, PUBLIC_SPLITS, BenchmarkLock, manifest_path
 
 OFFICIAL_REPOSITORY = "ChrisHayduk/nanofold-public"
 OFFICIAL_MANIFEST_HASHES = {
     "train": "d36d1f77ba43b7c4509a6e9dfd3f9414e1ce60f8364b24e0086c1734ba6aef6d",
     "val": "d4a0265bcd0a021e116c0c889f21e86bc24006460bcc42dec2f9a80b70c8812b",
 }
-_FINGERPRINT = "metadata/official_dataset_fingerprint.json"
 
 
 def pull_nanofold(
@@ -29,7 +27,7 @@ def pull_nanofold(
     mirror: str | None = None,
     classifications: StrPaths = (),
     force: bool = False,
-) -> dict[str, Any]:
+) -> BenchmarkLock:
     """Download a Parquet data set, check its manifests against the published hashes, and import it as a benchmark."""
     out, hub = Path(out), HfApi(endpoint=mirror)
 
@@ -52,12 +50,12 @@ def pull_nanofold(
         folder = work / DOWNLOAD
         # A continued pull keeps to the commit that it began with.
         pinned = folder / "commit"
-        commit = fetch(pinned.read_text() if pinned.exists() else revision, "manifests/*", _FINGERPRINT)
+        commit = fetch(pinned.read_text() if pinned.exists() else revision, "manifests/*", OFFICIAL_FINGERPRINT)
         _check_manifests(folder, repository)
         write_text(pinned, commit)
         log.info(f"Downloading {repository} at {commit[:12]}.")
         fetch(commit, "*.parquet")
-        origin = {"origin": {"repository": repository, "commit": commit}}
+        origin = {"repository": repository, "commit": commit}
         lock = write_benchmark(find_splits(folder, folder / "manifests"), work, tables, origin)
         shutil.rmtree(folder)
         return lock
@@ -66,11 +64,11 @@ def pull_nanofold(
 def _check_manifests(folder: Path, repository: str) -> None:
     if repository.lower() == OFFICIAL_REPOSITORY.lower():
         published = OFFICIAL_MANIFEST_HASHES
-    elif (folder / _FINGERPRINT).exists():
-        listed = read_json(folder / _FINGERPRINT).get("manifests", {})
+    elif (folder / OFFICIAL_FINGERPRINT).exists():
+        listed = read_json(folder / OFFICIAL_FINGERPRINT).get("manifests", {})
         published = {name: listed.get(name, {}).get("sha256") for name in PUBLIC_SPLITS}
     else:
-        raise UserError(f"{repository} has no {_FINGERPRINT}, so its manifests cannot be checked.")
+        raise UserError(f"{repository} has no {OFFICIAL_FINGERPRINT}, so its manifests cannot be checked.")
     for name, expected in published.items():
         if (found := manifest_hash(read_manifest(manifest_path(folder, name)))) != expected:
             raise UserError(

@@ -12,16 +12,26 @@ from foldlab.base.files import StrPath, StrPaths, as_paths, files_below, files_s
 from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.base.workers import chunks
-from foldlab.data import official_npz, official_parquet, store
+from foldlab.data import store
 from foldlab.data.classifications import read_domain_classes
 from foldlab.data.example import Example
-from foldlab.data.layout import DATA_SET
+from foldlab.data.layout import DATA_SET, DatasetSummary
 from foldlab.data.manifests import read_manifest
+from foldlab.data.official import npz as official_npz
+from foldlab.data.official import parquet as official_parquet
 from foldlab.data.parts import write_parts
 from foldlab.data.store import Dataset
 from foldlab.splits.balance import field_counts
 from foldlab.splits.pool import Pool, make_pool
-from foldlab.splits.stored import BENCHMARK, POOL, PUBLIC_SPLITS, data_path, lock_split, splits_fingerprint
+from foldlab.splits.stored import (
+    BENCHMARK,
+    POOL,
+    PUBLIC_SPLITS,
+    BenchmarkLock,
+    data_path,
+    lock_split,
+    splits_fingerprint,
+)
 from foldlab.structure.plausibility import impossible_atoms
 
 CHAINS_PER_SHARD = 128
@@ -42,7 +52,7 @@ def import_official(
     manifests: StrPath | None = None,
     classifications: StrPaths = (),
     force: bool = False,
-) -> dict[str, Any]:
+) -> BenchmarkLock | DatasetSummary:
     """Import a folder that holds `processed_features` and `processed_labels`, or Parquet files named by split.
 
     The result is a benchmark, or a data set if there are no manifests. `manifests` is a folder with `train.txt`
@@ -64,7 +74,7 @@ def import_official(
         with claim_folder(DATA_SET, out, plan, force) as work:
             return _write(splits["train"], work)
     with claim_folder(BENCHMARK, out, plan, force) as work:
-        return write_benchmark(splits, work, tables, {})
+        return write_benchmark(splits, work, tables)
 
 
 def find_splits(source: Path, manifests: Path | None) -> dict[str, StoredSplit]:
@@ -87,8 +97,8 @@ def find_splits(source: Path, manifests: Path | None) -> dict[str, StoredSplit]:
 
 
 def write_benchmark(
-    splits: dict[str, StoredSplit], out: Path, tables: Sequence[Path], origin: dict[str, Any]
-) -> dict[str, Any]:
+    splits: dict[str, StoredSplit], out: Path, tables: Sequence[Path], origin: dict[str, str] | None = None
+) -> BenchmarkLock:
     """Into a folder that has been claimed. The split is kept as it is, and `audit` says how good it is."""
     classes = read_domain_classes(tables)
     locked = {
@@ -101,11 +111,12 @@ def write_benchmark(
     pool = Pool(pool.columns | {"unit": pool["id"]})
     pool.write(out / POOL)
     strata = {name: field_counts(pool.where(pool.has("id", split.ids))) for name, split in splits.items()}
-    lock = {"fingerprint": splits_fingerprint(locked), "protocol": "imported", "splits": locked, "hidden_chains": 0}
-    return BENCHMARK.finish(out, lock | origin | {"strata": strata | {"pool": field_counts(pool)}})
+    strata["pool"], fingerprint = field_counts(pool), splits_fingerprint(locked)
+    lock = BenchmarkLock(fingerprint=fingerprint, protocol="imported", splits=locked, hidden_chains=0, strata=strata)
+    return BENCHMARK.finish(out, lock | {"origin": origin} if origin else lock)
 
 
-def _write(split: StoredSplit, folder: Path) -> dict[str, Any]:
+def _write(split: StoredSplit, folder: Path) -> DatasetSummary:
     if DATA_SET.is_finished(folder):
         return DATA_SET.read(folder)
 

@@ -13,12 +13,12 @@ from scipy.sparse.csgraph import connected_components
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import atomic, read_text
-from foldlab.base.parquet import ERRORS, open_parquet, parquet_writer
+from foldlab.base.files.parquet import ERRORS, open_parquet, parquet_writer
 from foldlab.data.example import ChainInfo
 from foldlab.splits.allocation import Units, draw_key
-from foldlab.splits.clustering import Clusterer
-from foldlab.splits.embedded import EmbeddedAligner
-from foldlab.splits.homology import is_close
+from foldlab.splits.homology.clustering import Clusterer
+from foldlab.splits.homology.embedded import EmbeddedAligner
+from foldlab.splits.homology.rule import is_close
 from foldlab.splits.strata import FIELDS, stratum
 from foldlab.structure.names import normal_name, pdb_entry
 

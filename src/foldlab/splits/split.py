@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,18 +12,18 @@ from pydantic import Field
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_bytes
 from foldlab.base.output.folder import claim_folder, working_folder
-from foldlab.base.output.rules import delete
+from foldlab.base.output.rules import Plan, delete
 from foldlab.base.progress import log
 from foldlab.base.settings import Settings
 from foldlab.data.classifications import read_domain_classes
 from foldlab.data.layout import DATA_SET
 from foldlab.data.manifests import write_manifest
-from foldlab.splits.alignment_rows import MAX_EXACT_PAIRS, write_split_data
 from foldlab.splits.allocation import draw_key
 from foldlab.splits.balance import field_counts
-from foldlab.splits.clustering import Choice, Clusterer, choose_clusterer
-from foldlab.splits.embedded import EmbeddedAligner
-from foldlab.splits.homology import COVERAGE, IDENTITY
+from foldlab.splits.homology.alignment_rows import MAX_EXACT_PAIRS, write_split_data
+from foldlab.splits.homology.clustering import Choice, Clusterer, choose_clusterer
+from foldlab.splits.homology.embedded import EmbeddedAligner
+from foldlab.splits.homology.rule import COVERAGE, IDENTITY
 from foldlab.splits.pool import Pool, find_clusters, make_pool, mark_isolated, read_clusters
 from foldlab.splits.salt import settle_salt
 from foldlab.splits.sources import Source, open_source
@@ -34,6 +34,8 @@ from foldlab.splits.stored import (
     PRIVATE,
     PUBLIC_SPLITS,
     WHOLE_POOL,
+    BenchmarkLock,
+    PrivateLock,
     data_path,
     lock_split,
     manifest_path,
@@ -42,6 +44,8 @@ from foldlab.splits.stored import (
 
 
 class SplitSettings(Settings):
+    """The options of `foldlab split`. Sizes count chains."""
+
     train: int | None = Field(default=None, ge=1)
     """By default, every unit that is not held out or spare."""
     val: int | None = Field(default=None, ge=1)
@@ -78,7 +82,7 @@ class Draw:
 
 def make_split(
     source: StrPath, out: StrPath, private: StrPath, settings: SplitSettings | None = None, force: bool = False
-) -> dict[str, Any]:
+) -> BenchmarkLock:
     """Split a data set or a chain cache, and return the public lock. Nothing in `out` depends on the salt."""
     out, private, settings = Path(out), Path(private), settings or SplitSettings()
     chains = open_source(Path(source), settings.data, settings.exclude)
@@ -89,7 +93,7 @@ def make_split(
     with claim_folder(BENCHMARK, out, plan, force) as public:
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
         salt_hash = settle_salt(private, settings.salt_file)
-        with claim_folder(PRIVATE, private, plan | {"salt": salt_hash}, force, reopen=True) as secret:
+        with claim_folder(PRIVATE, private, {**plan, "salt": salt_hash}, force, reopen=True) as secret:
             saved = secret / WHOLE_POOL
             pool = Pool.read(saved) if saved.exists() else _build_pool(chains, settings, clusterer)
             draw = draw_splits(pool, settings, salt_hash)
@@ -97,9 +101,7 @@ def make_split(
             # Saved only now: after a refusal, the corrected command must not meet unfinished work.
             pool.write(saved)
             lock = _write_public(public, chains, pool, draw, settings, clusterer)
-            _write_private(
-                secret, chains, pool, draw, {"salt_sha256": salt_hash, "benchmark_fingerprint": lock["fingerprint"]}
-            )
+            _write_private(secret, chains, pool, draw, salt_hash, lock["fingerprint"])
             delete(secret, WHOLE_POOL)
         return BENCHMARK.finish(public, lock)
 
@@ -139,7 +141,7 @@ def draw_splits(pool: Pool, settings: SplitSettings, salt_hash: str) -> Draw:
     return Draw(splits, chains.where(~train & ~val), sizes.paired, guessable)
 
 
-def _plan(source: Source, settings: SplitSettings, clusterer: Clusterer) -> dict[str, Any]:
+def _plan(source: Source, settings: SplitSettings, clusterer: Clusterer) -> Plan:
     return settings.model_dump(include={"train", "val", "hidden", "spare", "seed", "protocol"}) | {
         "source": source.digest(),
         "data": source.data.fingerprint if source.data else None,
@@ -184,9 +186,10 @@ def _require_data(source: Source, draw: Draw, listing: Path) -> None:
 
 def _write_public(
     out: Path, source: Source, pool: Pool, draw: Draw, settings: SplitSettings, clusterer: Clusterer
-) -> dict[str, Any]:
+) -> BenchmarkLock:
     train, val = (draw.splits[name]["id"].tolist() for name in ("train", "val"))
-    fingerprints, row_filter = dict.fromkeys(("train", "val")), None
+    fingerprints = dict.fromkeys(("train", "val"))
+    row_filter: dict[str, str | int] | None = None
     if source.data:
         # Every unit that any salt could hide, so that the missing rows say nothing of which were.
         unseen = [*draw.splits["val"]["sequence"], *draw.outside["sequence"]]
@@ -241,7 +244,7 @@ def _write_public(
     }
 
 
-def _write_private(private: Path, source: Source, pool: Pool, draw: Draw, lock: dict[str, Any]) -> None:
+def _write_private(private: Path, source: Source, pool: Pool, draw: Draw, salt_hash: str, benchmark: str) -> None:
     hidden: Sequence[str] = draw.splits["hidden"]["id"].tolist()
     fingerprint = (
         write_split_data(source.data, hidden, data_path(private, "hidden"))["fingerprint"] if source.data else None
@@ -249,4 +252,7 @@ def _write_private(private: Path, source: Source, pool: Pool, draw: Draw, lock: 
     pool.where(pool.has("unit", draw.outside["id"])).write(private / POOL)
     write_manifest(manifest_path(private, "candidates"), draw.candidates["id"])
     splits = {"hidden": lock_split(private, "hidden", hidden, fingerprint)}
-    PRIVATE.finish(private, lock | {"splits": splits, "strata": {"hidden": field_counts(draw.splits["hidden"])}})
+    strata = {"hidden": field_counts(draw.splits["hidden"])}
+    PRIVATE.finish(
+        private, PrivateLock(salt_sha256=salt_hash, benchmark_fingerprint=benchmark, splits=splits, strata=strata)
+    )

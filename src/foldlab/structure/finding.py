@@ -4,9 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from foldlab.base import archives
 from foldlab.base.errors import UserError
-from foldlab.base.files import as_text, files_below, read_start, split_name
+from foldlab.base.files import archives, as_text, files_below, read_start, split_name
 
 EXTENSIONS = (".cif", ".mmcif", ".bcif", ".pdb", ".ent")
 """Richest format first."""

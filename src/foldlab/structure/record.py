@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from foldlab.base.errors import plural
 from foldlab.structure.residues import ATOM_EXISTS, CA, CB, C, N, to_letters
 
 MAX_PEPTIDE_BOND = 2.0
@@ -25,7 +26,10 @@ def find_breaks(positions: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """The L amino acids of one chain that have coordinates."""
+    """The L amino acids of one chain that have coordinates.
+
+    Atoms are in the *atom14* form: each residue has 14 slots, for N, CA, C, O, CB and then the rest of its side chain.
+    """
 
     name: str
     """The author's chain name; empty where the file leaves it blank."""
@@ -77,13 +81,18 @@ class Chain:
     def __len__(self) -> int:
         return len(self.aatype)
 
+    def __repr__(self) -> str:
+        shown = self.sequence if len(self) <= 24 else f"{self.sequence[:21]}..."
+        return f"<Chain {self.name or '(blank)'}: {plural(len(self), 'residue')}, {shown}>"
+
     @property
     def sequence(self) -> str:
+        """In one-letter codes."""
         return to_letters(self.aatype)
 
     @property
     def has_no_sequence(self) -> bool:
-        """Design programs write a bare backbone, and call every residue glycine, alanine or unknown."""
+        """True for a bare backbone. Design programs call every residue glycine, alanine or unknown."""
         return self.sequence[:1] in "GAX" and not np.ptp(self.aatype) and not self.mask[:, CB + 1 :].any()
 
     @property
@@ -91,7 +100,7 @@ class Chain:
         return find_breaks(self.positions, self.mask)
 
     def residue_label(self, index: int) -> str:
-        """Such as `K27B`."""
+        """A residue's letter, number and insertion code, such as `K27B`."""
         return f"{to_letters(self.aatype[[index]])}{self.numbers[index]}{self.insertion_codes[index]}"
 
 
@@ -111,3 +120,7 @@ class Structure:
     """What shows that it is a prediction, if anything does."""
     models: int = 1
     """In the file."""
+
+    def __repr__(self) -> str:
+        residues = sum(map(len, self.chains))
+        return f"<Structure {self.name}: {plural(len(self.chains), 'chain')}, {plural(residues, 'residue')}>"

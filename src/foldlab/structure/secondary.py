@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from foldlab.base.kernels import kernel
 from foldlab.structure.record import find_breaks
 from foldlab.structure.residues import CA, LETTERS, C, N, O
 
 COIL, HELIX, STRAND = 0, 1, 2
+MIN_HELIX_SHARE, MIN_STRAND_SHARE = 0.15, 0.10
 _PROLINE = LETTERS.index("P")
 _COUPLING = 27.888  # kcal Å / mol
 _MAX_BOND_ENERGY = -0.5
@@ -19,62 +19,63 @@ def secondary_structure(aatype: np.ndarray, positions: np.ndarray, mask: np.ndar
     broken = find_breaks(positions, mask) | ~complete[1:] | ~complete[:-1]
     segment = np.r_[0, np.cumsum(broken)]
     donates = np.r_[False, ~broken] & (aatype != _PROLINE)
-    return _assign(np.ascontiguousarray(positions[:, : O + 1], np.float64), complete, donates, segment)
+    bonds = _hydrogen_bonds(
+        np.where(complete[:, None, None], positions[:, : O + 1], 0).astype(np.float64), complete, donates
+    )
+    states = np.where(_strands(bonds, segment), STRAND, COIL).astype(np.int8)
+    for turn in (4, 3, 5):
+        turns = bonds.diagonal(turn)
+        helices = np.flatnonzero(turns[:-1] & turns[1:] & (segment[: -turn - 1] == segment[turn + 1 :]))
+        residues = helices[:, None] + 1 + np.arange(turn)
+        states[residues[(turn == 4) | (states[residues] != STRAND).all(1)]] = HELIX
+    return states
 
 
-@kernel
-def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    return max(0.5, np.sqrt((first[0] - second[0]) ** 2 + (first[1] - second[1]) ** 2 + (first[2] - second[2]) ** 2))
+def secondary_class(aatype: np.ndarray, positions: np.ndarray, mask: np.ndarray) -> str:
+    """The official class names, from the shares of helix and strand among residues with a whole backbone."""
+    complete = mask[:, : O + 1].all(-1)
+    if 2 * complete.sum() <= mask[:, CA].sum():
+        return "mixed_low_confidence"
+    states = secondary_structure(aatype, positions, mask)[complete]
+    has_helix, has_strand = (states == HELIX).mean() >= MIN_HELIX_SHARE, (states == STRAND).mean() >= MIN_STRAND_SHARE
+    if has_helix:
+        return "alpha_beta" if has_strand else "alpha"
+    return "beta" if has_strand else "coil_or_sparse"
 
 
-@kernel
 def _hydrogen_bonds(backbone: np.ndarray, complete: np.ndarray, donates: np.ndarray) -> np.ndarray:
     """(L, L) true where the C=O of the first residue takes the N-H of the second."""
-    bonds = np.zeros((len(backbone), len(backbone)), np.bool_)
-    hydrogen = np.empty(3)
-    for donor in range(len(backbone)):
-        if not donates[donor]:
-            continue
-        nitrogen, carbon, oxygen = backbone[donor, N], backbone[donor - 1, C], backbone[donor - 1, O]
-        for axis in range(3):
-            hydrogen[axis] = nitrogen[axis] + (carbon[axis] - oxygen[axis]) / _distance(carbon, oxygen)
-        for acceptor in range(len(backbone)):
-            near = _distance(backbone[acceptor, CA], backbone[donor, CA]) < _MAX_CA_DISTANCE
-            if near and complete[acceptor] and acceptor != donor and acceptor != donor - 1:
-                carbon, oxygen = backbone[acceptor, C], backbone[acceptor, O]
-                attraction = 1 / _distance(oxygen, hydrogen) + 1 / _distance(carbon, nitrogen)
-                repulsion = 1 / _distance(oxygen, nitrogen) + 1 / _distance(carbon, hydrogen)
-                bonds[acceptor, donor] = _COUPLING * (repulsion - attraction) < _MAX_BOND_ENERGY
-    return bonds
+
+    def lengths(vectors: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.einsum("...x,...x->...", vectors, vectors)).clip(min=0.5)
+
+    alpha, carbonyl = backbone[:, CA], np.roll(backbone[:, C] - backbone[:, O], 1, 0)
+    norms = np.square(alpha).sum(-1)
+    near = (2 * alpha @ alpha.T - norms > norms[:, None] - _MAX_CA_DISTANCE**2) & complete[:, None] & donates
+    acceptor, donor = divmod(np.flatnonzero(near), len(near))
+    nitrogen, hydrogen = (
+        atoms.take(donor, 0) for atoms in (backbone[:, N], backbone[:, N] + carbonyl / lengths(carbonyl)[:, None])
+    )
+    carbon, oxygen = backbone[:, C].take(acceptor, 0), backbone[:, O].take(acceptor, 0)
+    attraction = 1 / lengths(oxygen - hydrogen) + 1 / lengths(carbon - nitrogen)
+    repulsion = 1 / lengths(oxygen - nitrogen) + 1 / lengths(carbon - hydrogen)
+    is_bond = _COUPLING * (repulsion - attraction) < _MAX_BOND_ENERGY
+    near[acceptor, donor] = is_bond & (acceptor != donor) & (acceptor != donor - 1)
+    return near
 
 
-@kernel
-def _mark_strands(bonds: np.ndarray, segment: np.ndarray, states: np.ndarray) -> None:
-    bridges = [(0, 0, 0)][:0]
-    for i in range(1, len(states) - 1):
-        for j in range(i + 3, len(states) - 1):
-            if segment[i - 1] == segment[i + 1] and segment[j - 1] == segment[j + 1]:
-                if (bonds[i - 1, j] and bonds[j, i + 1]) or (bonds[j - 1, i] and bonds[i, j + 1]):
-                    bridges.append((i, j, 1))
-                elif (bonds[i, j] and bonds[j, i]) or (bonds[i - 1, j + 1] and bonds[j - 1, i + 1]):
-                    bridges.append((i, j, -1))
-    for i, j, direction in bridges:
-        for k, m, other_direction in bridges:
-            # Two bridges of a ladder may be a bulge apart: one extra residue on a strand, and four on the other.
-            steps = (k - i, (m - j) * direction)
-            if direction == other_direction and 0 <= min(steps) <= 2 and max(steps) <= 5:
-                states[i : k + 1] = STRAND
-                states[min(j, m) : max(j, m) + 1] = STRAND
-
-
-@kernel
-def _assign(backbone: np.ndarray, complete: np.ndarray, donates: np.ndarray, segment: np.ndarray) -> np.ndarray:
-    bonds = _hydrogen_bonds(backbone, complete, donates)
-    states = np.zeros(len(backbone), np.int8)
-    _mark_strands(bonds, segment, states)
-    for turn in (4, 3, 5):
-        for i in range(1, len(states) - turn):
-            two_turns = segment[i - 1] == segment[i + turn] and bonds[i - 1, i - 1 + turn] and bonds[i, i + turn]
-            if two_turns and (turn == 4 or states[i : i + turn].max() != STRAND):
-                states[i : i + turn] = HELIX
-    return states
+def _strands(bonds: np.ndarray, segment: np.ndarray) -> np.ndarray:
+    """(L,) true for the residues of bridges and of the ladders that those form."""
+    inner, strands = segment[:-2] == segment[2:], np.zeros(len(bonds), bool)
+    one_way, mutual = bonds[:-2, 1:-1] & bonds[1:-1, 2:].T, bonds[1:-1, 1:-1] & bonds[1:-1, 1:-1].T
+    parallel, antiparallel = one_way | one_way.T, mutual | (bonds[:-2, 2:] & bonds[:-2, 2:].T)
+    for direction, found in ((1, parallel), (-1, antiparallel & ~parallel)):
+        i, j = divmod(np.flatnonzero(found), max(1, len(found)))
+        i, j = np.array([i, j])[:, (j >= i + 3) & inner[i] & inner[j]] + 1
+        # Two bridges of a ladder may be a bulge apart: one extra residue on a strand, and four on the other.
+        shorter, longer = np.sort([i - i[:, None], (j - j[:, None]) * direction], 0)
+        first, second = np.nonzero((shorter >= 0) & (shorter <= 2) & (longer <= 5))
+        for ends in (i, j):
+            low, high = np.sort([ends[first], ends[second]], 0)
+            strands[np.minimum(low[:, None] + np.arange(6), high[:, None])] = True
+    return strands

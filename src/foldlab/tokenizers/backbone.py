@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from foldlab.base.errors import UserError
+from foldlab.base.errors import UserError, plural
 from foldlab.structure.record import MAX_COORDINATE, Chain, Structure, find_breaks
 from foldlab.structure.residues import SLOTS, O, to_letters, to_tokens
+from foldlab.structure.superposition import rmsd
 
 ATOMS = 4
 """N, CA, C and O."""
@@ -46,12 +47,16 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Backbone:
+    """The N, CA, C and O atoms of a structure, which is what tokens stand for."""
+
     layout: Layout
+    """Its name, chains, sequence and numbering."""
     atoms: np.ndarray
     """(L, 4, 3) float64 in Å. A missing oxygen is NaN."""
 
     @classmethod
     def of(cls, structure: Structure) -> Self:
+        """From all chains of a structure, less the residues that lack N, CA or C."""
         atoms, types, codes, numbers, lengths, segments, uncoded = [], [], [], [], {}, [], []
         for chain in structure.chains:
             whole = np.asarray(chain.mask[:, :O].all(-1))
@@ -80,6 +85,10 @@ class Backbone:
 
     def __len__(self) -> int:
         return len(self.atoms)
+
+    def __repr__(self) -> str:
+        layout = self.layout
+        return f"<Backbone {layout.name}: {plural(len(layout.chain_names), 'chain')}, {plural(len(self), 'residue')}>"
 
     def require_finite(self) -> None:
         """Only an oxygen may be NaN, and then as a whole."""
@@ -113,6 +122,7 @@ class Backbone:
         return replace(self, layout=layout, atoms=self.atoms[part])
 
     def to_structure(self) -> Structure:
+        """A structure without side chains, to write or to score."""
         layout, size = self.layout, len(self)
         positions, mask = np.zeros((size, SLOTS, 3), np.float32), np.zeros((size, SLOTS), bool)
         mask[:, :ATOMS] = ~np.isnan(self.atoms[..., 0])
@@ -137,3 +147,9 @@ class Backbone:
 
 def _slices(lengths: list[int]) -> list[slice]:
     return [slice(stop - length, stop) for length, stop in zip(lengths, accumulate(lengths), strict=True)]
+
+
+def backbone_rmsd(model: Backbone, truth: Backbone) -> float:
+    """Over N, CA, C and O of every residue that has them, after one superposition of all chains."""
+    present = ~np.isnan(truth.atoms[..., 0])
+    return rmsd(model.atoms[present], truth.atoms[present])

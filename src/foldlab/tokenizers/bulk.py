@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from foldlab.base.code import package_hash
 from foldlab.base.errors import UserError
@@ -17,13 +16,14 @@ from foldlab.base.workers import map_processes
 from foldlab.structure.record import MADE_BY_FOLDLAB
 from foldlab.structure.writing import structure_bytes, structure_extension
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.foldtoken_lines import structure_line, vqid_line
-from foldlab.tokenizers.interface import DEFAULT_CODES, DEFAULT_TOKENIZER, load_tokenizer
-from foldlab.tokenizers.line_output import write_all
-from foldlab.tokenizers.records import TokenRecord, require_size
+from foldlab.tokenizers.files.foldtoken_lines import structure_line, vqid_line
+from foldlab.tokenizers.files.line_output import Written, write_all
+from foldlab.tokenizers.files.sources import Item, Sources
+from foldlab.tokenizers.files.token_files import read_records
+from foldlab.tokenizers.interface import DEFAULT_TOKENIZER, load_tokenizer, tokenizer_of
+from foldlab.tokenizers.records import Line, TokenRecord, require_size
 from foldlab.tokenizers.regions import Region, region_sizes
-from foldlab.tokenizers.sources import Item, Sources
-from foldlab.tokenizers.token_files import read_records, tokenizer_of
+from foldlab.tokenizers.tokenizer import DEFAULT_CODES
 
 
 def encode_files(
@@ -36,7 +36,7 @@ def encode_files(
     vqid: bool = False,
     force: bool = False,
     regions: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Written:
     """Write a record for each structure, and return totals with the `failures`. `shard` `i/n` takes every n-th.
 
     `regions`, such as `A:10-40=4096`, have sizes of their own.
@@ -50,7 +50,7 @@ def encode_files(
     found = Sources.find(sources, ignore=out)
     _require_other_file(out, found.files)
 
-    def encode(item: Item) -> tuple[TokenRecord, dict[str, Any]]:
+    def encode(item: Item) -> tuple[TokenRecord, Line]:
         backbone = item()
         return _with_line(model.encode(backbone, region_sizes(backbone.layout, codes, parsed), search), vqid)
 
@@ -74,7 +74,7 @@ def convert_file(
     shard: str = "0/1",
     vqid: bool = False,
     force: bool = False,
-) -> dict[str, Any]:
+) -> Written:
     """To a coarser size; or, without `codes`, only to another kind of file."""
     source, out = Path(source), Path(out)
     model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
@@ -90,7 +90,7 @@ def convert_file(
                 )
             yield record
 
-    def convert(record: TokenRecord) -> tuple[TokenRecord, dict[str, Any]]:
+    def convert(record: TokenRecord) -> tuple[TokenRecord, Line]:
         return _with_line(model.convert(record, codes or record.codes), vqid)
 
     plan = {
@@ -112,7 +112,7 @@ def decode_file(
     shard: str = "0/1",
     force: bool = False,
     mend: bool = False,
-) -> dict[str, Any]:
+) -> Written:
     """To FoldToken's JSON Lines if `out` ends in `.jsonl`, and otherwise to a folder of structure files.
 
     A bare list of integers needs `tokenizer` and `codes`. With `mend`, foldtoken4 replaces doubtful tokens also in
@@ -130,10 +130,10 @@ def decode_file(
     records, total = islice(read(), index, None, count), len(listed[index::count])
 
     def decode(record: TokenRecord) -> Backbone:
-        return model.decode(model.open_to_doubt(record) if mend else record)
+        return model.decode(model.with_error_correction(record) if mend else record)
 
     if mend:
-        model.open_to_doubt(next(read()))  # A tokenizer that cannot mend says so before anything is written.
+        model.with_error_correction(next(read()))  # A tokenizer that cannot mend says so before anything is written.
     if out.suffix.lower() == ".jsonl":
         plan = {"source": make_key(listed), "shard": [index, count], "mend": mend}
         return write_all(out, lambda one: (one, structure_line(decode(one))), records, total, plan, True, force)
@@ -172,5 +172,5 @@ def _require_other_file(out: Path, inputs: Iterable[Path]) -> None:
         raise UserError(f"{out} is also the input. Choose another file.")
 
 
-def _with_line(record: TokenRecord, vqid: bool) -> tuple[TokenRecord, dict[str, Any]]:
+def _with_line(record: TokenRecord, vqid: bool) -> tuple[TokenRecord, Line]:
     return record, vqid_line(record) if vqid else record.to_stored()

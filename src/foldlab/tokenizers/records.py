@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from foldlab.base.errors import UserError
-from foldlab.base.settings import Settings
+from foldlab.base.errors import UserError, plural
+from foldlab.base.settings import Settings, validate
 from foldlab.tokenizers.backbone import MAX_RESIDUES, Layout
 
 FORMAT_VERSION = 1
@@ -20,8 +20,14 @@ _Count = Annotated[int, Field(ge=1)]
 _Placement = Annotated[list[Annotated[float, Field(gt=-1e7, lt=1e7)]], Field(min_length=6, max_length=6)]
 
 
+type Line = dict[str, Any]
+"""One JSON object of a file: a token record, or one of FoldToken's forms."""
+
+
 @dataclass(frozen=True, eq=False)
 class TokenRecord:
+    """One structure's tokens, with all else that decoding needs."""
+
     layout: Layout
     tokenizer: str
     weights: str
@@ -38,6 +44,9 @@ class TokenRecord:
     """(L,) where residues differ in size."""
     unusual: np.ndarray | None = None
     """The places of right tokens that a decoder would take for wrong ones. Without this list it trusts them all."""
+
+    def __repr__(self) -> str:
+        return f"<TokenRecord {self.layout.name}: {plural(len(self.tokens), 'token')} of {self.codes:,} codes>"
 
     @property
     def residue_sizes(self) -> np.ndarray:
@@ -66,7 +75,7 @@ class TokenRecord:
 
     def required_placements(self) -> np.ndarray:
         if not len(self.placements):
-            raise UserError(f"{self.layout.name} has empty placements. Mend them, or keep only name and tokens.")
+            raise UserError(f"{self.layout.name} has empty placements. Correct them, or keep only name and tokens.")
         return self.placements
 
     def digest(self) -> str:
@@ -74,7 +83,7 @@ class TokenRecord:
         values = (value.tobytes() if isinstance(value, np.ndarray) else value for value in vars(self).values())
         return hashlib.sha256(repr([*values]).encode()).hexdigest()[:16]
 
-    def to_stored(self) -> dict[str, Any]:
+    def to_stored(self) -> Line:
         named = {"name": self.layout.name, "tokenizer": self.tokenizer, "weights": self.weights, "codes": self.codes}
         # Through text, so that a float32 is written with its own few digits.
         placements = self.placements.astype(str).astype(float).tolist()
@@ -87,9 +96,9 @@ class TokenRecord:
         )
 
     @classmethod
-    def from_stored(cls, values: dict[str, Any], source: object) -> Self:
+    def from_stored(cls, values: Line, source: object) -> Self:
         """Without a layout and placements, the tokens are one chain of unknown residues at the origin."""
-        stored = _Stored.parse(values, source)
+        stored = validate(_Stored, values, source)
         if stored.format_version > FORMAT_VERSION:
             raise UserError(f"{source} has token format {stored.format_version}. Upgrade foldlab to open it.")
         if wrong := [token for token in (min(stored.tokens), max(stored.tokens)) if not 0 <= token < stored.codes]:
@@ -117,7 +126,7 @@ class TokenRecord:
         }
         if misfits := [name for name, fits in checks.items() if not fits]:
             raise UserError(
-                f"{source}: {misfits[0]} does not fit its {size} tokens. Mend it, or keep only name and tokens."
+                f"{source}: {misfits[0]} does not fit its {size} tokens. Correct it, or keep only name and tokens."
             )
         return cls(
             layout, stored.tokenizer, stored.weights, stored.codes, tokens, placements, stored.searched, sizes, unusual

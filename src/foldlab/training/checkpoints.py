@@ -11,7 +11,7 @@ from torch import nn
 
 from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
-from foldlab.base.tensor_files import read_arrays, write_arrays
+from foldlab.base.files.tensors import read_arrays, write_arrays
 
 STATE, CHECKPOINTS = "state.pt", "checkpoints"
 

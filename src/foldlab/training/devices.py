@@ -2,14 +2,14 @@
 
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, distributed
+from torch import distributed
 
 from foldlab.base.errors import UserError, plural
 from foldlab.base.launching import world_size
@@ -25,6 +25,9 @@ class World:
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
+        return items[self.rank :: self.size]
 
     def gather[Item](self, item: Item) -> list[Item]:
         """Every process's item, for every process. It also makes them wait for each other."""
@@ -47,14 +50,15 @@ class World:
         )
         return name if self.size == 1 else f"{self.size} × {name}"
 
-    def place(self, batch: dict[str, Any]) -> dict[str, Any]:
+    def place[Batch: Mapping[str, object]](self, batch: Batch) -> Batch:
         """The batch on the device. From pinned memory the copy does not make the host wait."""
         if self.device.type == "cpu":
             return batch
-        return {
+        placed = {
             key: value.pin_memory().to(self.device, non_blocking=True) if isinstance(value, torch.Tensor) else value
             for key, value in batch.items()
         }
+        return cast(Batch, placed)
 
 
 def pick_device(name: str) -> torch.device:
@@ -97,13 +101,3 @@ def join_world(device_name: str) -> Iterator[World]:
             yield World(alone.device, distributed.get_rank(), distributed.get_world_size())
         finally:
             distributed.destroy_process_group()
-
-
-def takes_fast_paths(x: Tensor) -> bool:
-    """Whether the CPU's fast paths may take this tensor. A compiler makes its own kernels from the plain ones."""
-    return (
-        x.is_cpu
-        and x.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-        and not torch.is_autocast_enabled("cpu")
-    )

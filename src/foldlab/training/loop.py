@@ -129,7 +129,7 @@ class _Loop:
         plan, world = self.plan, self.world
         indices = range(plan.samples_before(step), plan.samples_before(step + 1))
         groups = micro_batches(plan.seed, indices, self.task.lengths, plan.micro_batch_size)
-        own = [(group, len(group) / len(indices)) for group in groups[world.rank :: world.size]] or [(groups[-1], 0.0)]
+        own = [(group, len(group) / len(indices)) for group in world.share(groups)] or [(groups[-1], 0.0)]
         return [MicroBatch(group, self.task.load(group), share) for group, share in own]
 
     def _save(self) -> None:

@@ -21,12 +21,15 @@ class Sample:
     """For its crop, its rows and whatever else is drawn for it."""
 
 
+def nth_sample(seed: int, index: int, examples: int) -> Sample:
+    """Each epoch visits every example once."""
+    epoch, place = divmod(index, examples)
+    return Sample(int(_epoch_order(seed, epoch, examples)[place]), _derive(seed, _SAMPLE, index))
+
+
 def micro_batches(seed: int, indices: range, lengths: Sequence[int], size: int) -> list[Sequence[Sample]]:
-    """One step's samples, grouped by length so that little is padding. Each epoch visits every example once."""
-    samples = []
-    for index in indices:
-        epoch, place = divmod(index, len(lengths))
-        samples.append(Sample(int(_epoch_order(seed, epoch, len(lengths))[place]), _derive(seed, _SAMPLE, index)))
+    """One step's samples, grouped by length so that little is padding."""
+    samples = (nth_sample(seed, index, len(lengths)) for index in indices)
     return chunks(sorted(samples, key=lambda sample: -lengths[sample.item]), size)
 
 

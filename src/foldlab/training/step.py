@@ -16,7 +16,8 @@ from foldlab.training.devices import World
 from foldlab.training.guard import WeightGuard
 from foldlab.training.samples import Sample, seed_globals
 
-Batch = dict[str, Any]
+type Batch = Any
+"""A mapping whose tensors are moved to the device. Its keys are the task's own business."""
 
 
 @dataclass(frozen=True)

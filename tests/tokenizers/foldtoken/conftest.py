@@ -6,12 +6,12 @@ import torch
 from foldlab.structure.reading import read_structure
 from foldlab.structure.record import Structure
 from foldlab.tokenizers.backbone import Backbone
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.foldtoken.network import build_network
 from foldlab.tokenizers.foldtoken.settings import Architecture
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
 from foldlab.tokenizers.foldtoken.weights import frozen
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from foldlab.tokenizers.foldtoken.inputs import Inputs
-from foldlab.tokenizers.foldtoken.losses import Reconstruction, moments, random_chain, superposed_error
 from foldlab.tokenizers.foldtoken.packing import Packing
+from foldlab.tokenizers.foldtoken.training.losses import Reconstruction, moments, random_chain, superposed_error
 from helpers import rigid_motion
 
 

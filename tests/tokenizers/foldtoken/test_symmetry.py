@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from foldlab.tokenizers.evaluation import backbone_rmsd
+from foldlab.tokenizers.backbone import backbone_rmsd
 from foldlab.tokenizers.foldtoken.inputs import Inputs
 from foldlab.tokenizers.foldtoken.network import IDEAL_RESIDUE
 from foldlab.tokenizers.foldtoken.packing import Packing

@@ -9,13 +9,13 @@ import pytest
 from foldlab.base.errors import UserError
 from foldlab.structure.reading import read_structure
 from foldlab.structure.writing import write_structure
-from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.evaluation import backbone_rmsd, evaluate_sizes, read_backbones
+from foldlab.tokenizers.backbone import Backbone, Layout, backbone_rmsd
+from foldlab.tokenizers.evaluation import evaluate_sizes, read_backbones
+from foldlab.tokenizers.evaluation.top_hits import top_hit_accuracy
+from foldlab.tokenizers.files.token_files import read_records
 from foldlab.tokenizers.foldtoken.tokenizer import MAX_RESIDUES
 from foldlab.tokenizers.foldtoken.weights import SHIPPED
-from foldlab.tokenizers.matching import best_hits
-from foldlab.tokenizers.token_files import read_records
-from foldlab.tokenizers.top_hits import top_hit_accuracy
+from foldlab.tokenizers.search.matching import best_hits
 from helpers import SHARED, foldlab, in_a_worker, refused, several_cores
 
 PAPER_RMSD = {"chains-test": {32: 1.22, 256: 0.78, 4096: 0.67}, "complexes-test": {32: 3.02, 256: 1.53, 4096: 1.34}}
@@ -198,7 +198,7 @@ def test_steps_refuses_to_mend_before_writing(tmp_path):
 
 @pytest.mark.parametrize("length", [1, 2, 3, 5, 40])
 def test_a_structure_of_any_length_is_most_like_itself(shipped, backbones, length):
-    described = [shipped.describe(one) for one in (backbones[1], backbones[2].cropped(0, length))]
+    described = [shipped.search_entry(one) for one in (backbones[1], backbones[2].cropped(0, length))]
     (hits,) = best_hits(None, described[1:], described, 2)
     assert hits[0][0] == 1 and (length < 3 or hits[0][1] == pytest.approx(1, abs=1e-3))
 

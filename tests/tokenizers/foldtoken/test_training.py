@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from foldlab.structure.writing import write_structure
+from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.foldtoken import training
-from foldlab.tokenizers.foldtoken.examples import Examples
 from foldlab.tokenizers.foldtoken.network import build_network
-from foldlab.tokenizers.foldtoken.relatives import find_relatives
 from foldlab.tokenizers.foldtoken.training import build_task, load_profile, train_foldtoken
+from foldlab.tokenizers.foldtoken.training.examples import Examples
+from foldlab.tokenizers.foldtoken.training.relatives import find_relatives
 from foldlab.tokenizers.interface import load_tokenizer
-from foldlab.tokenizers.sources import Sources
 from foldlab.training.samples import Sample
 from helpers import FOLDLAB, foldlab, foldlab_process, refused
 
@@ -91,7 +91,17 @@ def compact_step(histones, dimer, device):
 
 def test_every_part_of_compact_is_trained(histones, dimer):
     terms, gradients = compact_step(histones, dimer, torch.device("cpu"))
-    assert {"global", "fragment", "pair", "neighbour", "distance", "contacts", "doubt", "traits", "choice"} < set(terms)
+    assert {
+        "global",
+        "fragment",
+        "pair",
+        "neighbour",
+        "distance",
+        "contacts",
+        "error_logits",
+        "descriptors",
+        "choice",
+    } < set(terms)
     idle = [name for name, gradient in gradients.items() if gradient is None or not gradient.any()]
     assert idle == []
 
@@ -99,7 +109,7 @@ def test_every_part_of_compact_is_trained(histones, dimer):
 @pytest.mark.gpu
 def test_a_gpu_computes_what_the_cpu_does(histones, dimer):
     cpu, gpu = (compact_step(histones, dimer, torch.device(name)) for name in ("cpu", "cuda"))
-    assert gpu[0]["traits"].item() == pytest.approx(cpu[0]["traits"].item(), rel=0.01)
+    assert gpu[0]["descriptors"].item() == pytest.approx(cpu[0]["descriptors"].item(), rel=0.01)
     assert all(gradient.isfinite().all() for gradient in gpu[1].values())
 
 

@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from foldlab.base.errors import AlreadyFinished
 from foldlab.base.files import read_json, write_json
-from foldlab.base.folders import FolderFormat
 from foldlab.base.output import rules
+from foldlab.base.output.formats import FolderFormat
 
 
 @contextmanager

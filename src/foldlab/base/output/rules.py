@@ -1,7 +1,7 @@
 """What every kind of output keeps to: one writer, and one plan."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from foldlab.base.code import package_hash
 from foldlab.base.errors import UserError
 
-type Plan = dict[str, Any]
+type Plan = Mapping[str, object]
 """All that a result is made from: inputs, settings and weights."""
 
 
@@ -32,12 +32,12 @@ def only_writer(lock_file: Path, output: Path) -> Iterator[None]:
 
 def as_stored(plan: Plan) -> Plan:
     """With foldlab's own code, unless the plan says which code matters."""
-    return dict(json.loads(json.dumps(plan if "code_sha256" in plan else plan | {"code_sha256": package_hash()})))
+    return dict(json.loads(json.dumps(plan if "code_sha256" in plan else {**plan, "code_sha256": package_hash()})))
 
 
 def changes(started: Plan, plan: Plan) -> list[str]:
     """Version 0.1 did not note its code, and its unfinished work is let continue."""
-    return differences(started, plan if started.get("code_sha256") else plan | {"code_sha256": None})
+    return differences(started, plan if started.get("code_sha256") else {**plan, "code_sha256": None})
 
 
 def other_plan(output: Path, kind: str, changed: list[str]) -> UserError:

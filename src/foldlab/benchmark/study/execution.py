@@ -21,7 +21,7 @@ from foldlab.base.workers import core_count, map_threads
 from foldlab.benchmark.results import RUN
 from foldlab.benchmark.study.notebook import update_index, write_index
 from foldlab.benchmark.study.spec import Study, StudyRun
-from foldlab.benchmark.study.status import Record, is_up_to_date
+from foldlab.benchmark.study.status import Record, StudyStatus, is_up_to_date
 from foldlab.splits.stored import Benchmark
 
 _STOPPED = (130, 143, -2, -15)
@@ -29,7 +29,7 @@ _STOPPED = (130, 143, -2, -15)
 
 def run_study(
     path: StrPath, devices: Sequence[str] = ("auto",), slurm: bool = False, force: bool = False
-) -> dict[str, Any]:
+) -> StudyStatus:
     """Make every run that is not finished, going on past failures, and return the status.
 
     One run goes on each of `devices` at a time. With `slurm` the runs are queued, and this returns at once.

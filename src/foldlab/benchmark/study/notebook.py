@@ -3,18 +3,19 @@
 import json
 import os
 import re
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from filelock import FileLock
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, read_text, write_text
+from foldlab.base.files.configs import find_yaml
 from foldlab.base.progress import log
-from foldlab.base.settings import find_yaml
 from foldlab.benchmark.comparison import MEASURES
 from foldlab.benchmark.study.spec import STUDY_FILE, StudyRun
-from foldlab.benchmark.study.status import run_status, study_status
+from foldlab.benchmark.study.status import RunStatus, StudyStatus, run_status, study_status
 from foldlab.splits.stored import Benchmark
 
 INDEX, _LOCK = "EXPERIMENT_INDEX.md", ".index.lock"
@@ -26,7 +27,13 @@ _OWN_FILES = {
 }
 
 
-def init_study(folder: StrPath, benchmark: StrPath | None = None, preset: str = "starter") -> dict[str, Any]:
+class NewStudy(TypedDict):
+    study: str
+    kept: list[str]
+    runs: int
+
+
+def init_study(folder: StrPath, benchmark: StrPath | None = None, preset: str = "starter") -> NewStudy:
     """Write whichever of study.yaml and the memory files are missing. `preset` is `starter`, `paper` or a file."""
     folder, files = Path(folder), dict(_OWN_FILES)
     if not (folder / STUDY_FILE).exists():
@@ -43,7 +50,7 @@ def init_study(folder: StrPath, benchmark: StrPath | None = None, preset: str = 
     return {"study": str(folder / STUDY_FILE), "kept": kept, "runs": len(write_index(folder / STUDY_FILE)["runs"])}
 
 
-def write_index(study: Path) -> dict[str, Any]:
+def write_index(study: Path) -> StudyStatus:
     """Returns the status that the index shows."""
     path = study.with_name(INDEX)
     with FileLock(study.with_name(_LOCK)):
@@ -66,8 +73,8 @@ def update_index(run: StudyRun) -> None:
             write_text(path, re.sub(rf"(?m)^\| `{re.escape(run.name)}` \|.*", lambda _: line, text))
 
 
-def _index_line(study: Path, row: dict[str, Any]) -> str:
-    scores = ("" if row[name] is None else f"{row[name]:.3f}" for name in MEASURES)
-    paths = (f"`{Path(row[key]).relative_to(study.resolve().parent)}`" for key in ("folder", "log"))
+def _index_line(study: Path, row: RunStatus) -> str:
+    scores = ("" if score is None else f"{score:.3f}" for score in itemgetter(*MEASURES)(row))
+    paths = (f"`{Path(path).relative_to(study.resolve().parent)}`" for path in (row["folder"], row["log"]))
     cells = [f"`{row['name']}`", row["state"], *scores, f"{row['device_hours']:.2f}", *paths]
     return f"| {' | '.join(cells)} |"

@@ -13,8 +13,9 @@ from pydantic import Field
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, safe_name, to_json
-from foldlab.base.settings import Settings, read_yaml
-from foldlab.benchmark.recipes import load_recipe
+from foldlab.base.files.configs import Config, read_yaml
+from foldlab.base.settings import Settings, validate
+from foldlab.benchmark.entries.recipes import load_recipe
 from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
 from foldlab.splits.stored import Benchmark
 
@@ -29,7 +30,7 @@ class Variant(Settings):
     """A built-in name, a recipe file or a submission's folder."""
     track: str | None = None
     samples: int | None = Field(default=None, ge=1)
-    set: dict[str, Any] = Field(default_factory=dict)
+    set: Config = Field(default_factory=dict)
 
 
 class StudyFile(Variant):
@@ -39,7 +40,7 @@ class StudyFile(Variant):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     processes: int = Field(default=1, ge=1)
     """Devices to a run."""
-    slurm: dict[str, Any] = Field(default_factory=dict)
+    slurm: Config = Field(default_factory=dict)
     """Parameters of submitit's SlurmExecutor, such as partition, time and gpus_per_node."""
 
 
@@ -96,7 +97,7 @@ class Study:
     def load(cls, path: StrPath) -> Self:
         """From the file, or the folder that holds it as study.yaml."""
         file = (Path(path) / STUDY_FILE if Path(path).is_dir() else Path(path)).resolve()
-        settings = StudyFile.parse(read_yaml(file), file)
+        settings = validate(StudyFile, read_yaml(file), file)
         variants = {name: variant or Variant() for name, variant in settings.runs.items()} or {"": Variant()}
         if len(variants) * len(settings.seeds) * math.prod(map(len, settings.grid.values())) > MAX_RUNS:
             raise UserError(f"{file} stands for more than {MAX_RUNS:,} runs, which is the limit.")
@@ -123,7 +124,7 @@ class Study:
         return self.file.parent
 
 
-def _make_run(file: Path, top: StudyFile, name: str, variant: Variant, point: dict[str, Any], seed: int) -> StudyRun:
+def _make_run(file: Path, top: StudyFile, name: str, variant: Variant, point: Config, seed: int) -> StudyRun:
     def located(value: str) -> str:
         """A path if there is one beside the file, and otherwise a built-in name. `Path.exists` fails on a long name."""
         return str(file.parent / value) if os.path.exists(file.parent / value) else value  # noqa: PTH110

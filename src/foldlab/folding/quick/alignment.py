@@ -15,7 +15,7 @@ SHRINKAGE = 4.5
 _KEPT_LETTERS = 8
 
 
-class Summary(NamedTuple):
+class MsaStatistics(NamedTuple):
     columns: Tensor
     """(B, L, COLUMN_FEATURES)."""
     deviations: Tensor
@@ -26,7 +26,7 @@ class Summary(NamedTuple):
     """(B,) the effective number of rows."""
 
 
-def summarise(msa: Tensor, deletions: Tensor, mask: Tensor) -> Summary:
+def msa_statistics(msa: Tensor, deletions: Tensor, mask: Tensor) -> MsaStatistics:
     """From (B, N, L) arrays, whose first row is the query."""
     letters = torch.zeros(*msa.shape, UNKNOWN + 1, device=msa.device)
     letters = letters.scatter_(-1, msa.clamp(max=UNKNOWN)[..., None], mask[..., None].float())[..., :UNKNOWN]
@@ -50,18 +50,18 @@ def summarise(msa: Tensor, deletions: Tensor, mask: Tensor) -> Summary:
     ]
     columns = [2 * letters[:, 0], 3 * profile, (profile * 20 + 1).log(), torch.stack(scalars, -1)]
     scale = (weights / depth[:, None]).sqrt()[..., None] * present
-    return Summary(torch.cat(columns, -1), (letters - profile[:, None]) * scale[..., None], profile, depth)
+    return MsaStatistics(torch.cat(columns, -1), (letters - profile[:, None]) * scale[..., None], profile, depth)
 
 
-def whiten(summary: Summary) -> Tensor:
+def whiten(statistics: MsaStatistics) -> Tensor:
     """(B, N, L, 20), whose products over the rows are the direct couplings: minus the shrunk inverse covariance.
 
     By Woodbury's identity that takes a system of N rows, and not one of 20 L.
     """
-    flat = summary.deviations.flatten(2)
+    flat = statistics.deviations.flatten(2)
     gram = flat @ flat.mT
-    gram.diagonal(dim1=1, dim2=2).add_(SHRINKAGE / summary.depth.sqrt()[:, None])
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(gram), flat, upper=False).view_as(summary.deviations)
+    gram.diagonal(dim1=1, dim2=2).add_(SHRINKAGE / statistics.depth.sqrt()[:, None])
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(gram), flat, upper=False).view_as(statistics.deviations)
 
 
 def coupling_scores(whitened: Tensor, profile: Tensor, residues: Tensor) -> Tensor:

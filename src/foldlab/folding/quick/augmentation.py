@@ -6,7 +6,7 @@ from torch import Tensor
 from foldlab.structure.residues import UNKNOWN
 
 
-def with_other_query(msa: Tensor, mask: Tensor, chance: float) -> Tensor:
+def swap_query(msa: Tensor, mask: Tensor, chance: float) -> Tensor:
     """(B, N, L), whose first row by `chance` takes a random row's letters, where that has any."""
     size, device = len(msa), msa.device
     rows = (torch.rand(size, device=device) * mask[:, :, 0].sum(1)).long() * (torch.rand(size, device=device) < chance)
@@ -14,7 +14,7 @@ def with_other_query(msa: Tensor, mask: Tensor, chance: float) -> Tensor:
     return torch.cat([torch.where(other < UNKNOWN, other, msa[:, :1]), msa[:, 1:]], 1)
 
 
-def blanked(columns: Tensor, share: float) -> Tensor:
+def mask_columns(columns: Tensor, share: float) -> Tensor:
     """(B, L, C), with up to twice that share of each chain's columns zeroed."""
     size, length, _ = columns.shape
     shares = 2 * share * torch.rand(size, 1, 1, device=columns.device)

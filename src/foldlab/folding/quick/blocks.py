@@ -1,6 +1,7 @@
-"""The layers that `quick` has beside AlphaFold2's. `single` is (B, 1, L, C), and `pair` is (B, P, P, C) for P couples.
+"""The layers that `quick` has beside AlphaFold2's. `single` is (B, 1, L, C), and `pair` is (B, P, P, C) for P
+dipeptides.
 
-A couple is two adjacent residues. Masks are None without padding.
+ Masks are None without padding.
 """
 
 import torch
@@ -39,14 +40,14 @@ class Covariation(nn.Module):
         super().__init__()
         self.views = Linear(UNKNOWN, COUPLINGS - 2, bias=False)
 
-    def forward(self, summary: alignment.Summary, residues: Tensor) -> Tensor:
-        whitened = alignment.whiten(summary)
+    def forward(self, statistics: alignment.MsaStatistics, residues: Tensor) -> Tensor:
+        whitened = alignment.whiten(statistics)
         # A shallow alignment's couplings are noise, however large their z-scores.
-        trust = (summary.depth.log() / 4)[:, None, None, None]
+        trust = (statistics.depth.log() / 4)[:, None, None, None]
         views = self.views(whitened).permute(0, 3, 2, 1).contiguous()
         spread = views.square().sum((1, 2, 3), keepdim=True) / (views.shape[1] * residues.sum(1)[:, None, None, None])
         learned = channels_last(views @ (views * (4 * trust / (spread + 1e-6))).mT)
-        return torch.cat([learned, alignment.coupling_scores(whitened, summary.profile, residues) * trust], -1)
+        return torch.cat([learned, alignment.coupling_scores(whitened, statistics.profile, residues) * trust], -1)
 
 
 class Outer(nn.Module):
@@ -77,9 +78,9 @@ class PairToSingle(nn.Module):
         self.norm, self.attention = LayerNorm(single), GatedAttention(single, heads, HEAD_WIDTH)
         self.bias, self.means = Linear(pair, heads, bias=False), Linear(2 * pair, single, "zero", bias=False)
 
-    def forward(self, single: Tensor, pair: Tensor, residues: Tensor, couples: Tensor) -> Tensor:
+    def forward(self, single: Tensor, pair: Tensor, residues: Tensor, dipeptides: Tensor) -> Tensor:
         bias = self.bias(pair).permute(0, 3, 1, 2).repeat_interleave(2, 2).repeat_interleave(2, 3)
-        shares = row_shares(couples)[..., 0].mT
+        shares = row_shares(dipeptides)[..., 0].mT
         means = (shares[:, None] @ pair)[:, :, 0], (shares @ pair.flatten(2)).view_as(pair[:, 0])
         attended = self.attention(self.norm(single), hide_keys(bias, residues))
         return attended + self.means(torch.cat(means, -1)).repeat_interleave(2, 1)[:, None]

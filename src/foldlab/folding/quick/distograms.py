@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foldlab.folding.contacts import contact_probabilities
 from foldlab.folding.layers import by_rows
 from foldlab.geometry.measuring import BETA_SLOT, distances
 from foldlab.geometry.tables import lookup, on_device, take_slots
@@ -26,6 +27,12 @@ def true_bins(positions: Tensor, mask: Tensor, aatype: Tensor) -> tuple[Tensor, 
     others = ~torch.eye(aatype.shape[1], dtype=torch.bool, device=aatype.device)[..., None]
     bins = ((roots - FIRST_ROOT) / ROOT_STEP).round_().clamp_(0, BINS - 1).long()
     return bins, known[:, :, None] & known[:, None] & others
+
+
+def contacts(logits: Tensor) -> Tensor:
+    """(B, L, L) probabilities, from (B, L, L, maps, BINS) logits."""
+    edges = (FIRST_ROOT + ROOT_STEP * (torch.arange(BINS + 1, device=logits.device) - 0.5)) ** 2
+    return contact_probabilities(lambda rows: rows[..., BETA_MAP, :], logits, edges)
 
 
 def expected_lddt(logits: Tensor, alpha_carbons: Tensor) -> Tensor:

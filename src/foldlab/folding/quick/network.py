@@ -1,6 +1,7 @@
 """From an alignment to distributions of torsions and distances.
 
-The trunk works on couples of adjacent residues, which makes a quarter of the pairs and an eighth of the triangles.
+The trunk works on dipeptides, or adjacent residues two by two. That makes a quarter of the pairs and an eighth of the
+triangles.
 """
 
 from itertools import product
@@ -10,18 +11,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foldlab.folding.evoformer import TriangleMultiplication
-from foldlab.folding.layers import LayerNorm, Linear
+from foldlab.folding.batch import Batch
+from foldlab.folding.layers import LayerNorm, Linear, unless_full
 from foldlab.folding.quick import alignment
-from foldlab.folding.quick.augmentation import blanked, with_other_query
-from foldlab.folding.quick.beliefs import Beliefs
+from foldlab.folding.quick.augmentation import mask_columns, swap_query
 from foldlab.folding.quick.blocks import COUPLINGS, Convolution, Covariation, Outer, PairToSingle
 from foldlab.folding.quick.distograms import BINS, MAP_SLOTS
 from foldlab.folding.quick.mixtures import BACKBONE, SIDE_CHAIN, Mixture, output_width
+from foldlab.folding.quick.restraints import Restraints
 from foldlab.folding.quick.settings import Model
-from foldlab.folding.stack import unless_full
+from foldlab.folding.triangles import TriangleMultiplication
 from foldlab.structure.residues import UNKNOWN
-from foldlab.training.step import Batch
 
 _MAPS = MAP_SLOTS.shape[1]
 
@@ -37,9 +37,9 @@ class _Trunk(NamedTuple):
     single: Tensor
     """(B, L, C)."""
     pair: Tensor
-    """(B, P, P, 2 C) of couples, seen from both sides."""
+    """(B, P, P, 2 C) of dipeptides, seen from both sides."""
     shift: int
-    """1 where the first couple has one residue only."""
+    """1 where the first dipeptide has one residue only."""
 
 
 class QuickNetwork(nn.Module):
@@ -77,8 +77,8 @@ class QuickNetwork(nn.Module):
         nn.init.normal_(self.torsions.bias)
         nn.init.normal_(self.types.weight, std=0.3)
 
-    def forward(self, batch: Batch) -> Beliefs:
-        """The mean of the two ways to couple the residues."""
+    def forward(self, batch: Batch) -> Restraints:
+        """The mean of the two ways to cut the chain into dipeptides."""
         inputs, (size, length) = self._inputs(batch), batch["aatype"].shape
         distances, singles = inputs.single.new_zeros(size, length, length, _MAPS, BINS), []
         for shift in (0, 1):
@@ -86,51 +86,51 @@ class QuickNetwork(nn.Module):
             singles.append(trunk.single)
             for row, column in product((0, 1), repeat=2):
                 distances[:, row::2, column::2].add_(self._distances(inputs, trunk, row, column), alpha=0.5)
-        return self._beliefs(torch.stack(singles).mean(0), distances)
+        return self._restraints(torch.stack(singles).mean(0), distances)
 
-    def quarter(self, batch: Batch, shift: int, row: int, column: int) -> Beliefs:
+    def quarter(self, batch: Batch, shift: int, row: int, column: int) -> Restraints:
         """With the distances `[:, row::2, column::2]` alone. Neighbouring pairs teach nearly the same."""
         inputs = self._inputs(batch)
         trunk = self._trunk(batch, inputs, shift)
-        return self._beliefs(trunk.single, self._distances(inputs, trunk, row, column))
+        return self._restraints(trunk.single, self._distances(inputs, trunk, row, column))
 
     def _inputs(self, batch: Batch) -> _Inputs:
         residues = batch["residue_mask"]
-        msa = with_other_query(batch["msa"], batch["msa_mask"], self.size.swaps) if self.training else batch["msa"]
-        summary = alignment.summarise(msa, batch["deletions"], batch["msa_mask"])
-        columns = blanked(summary.columns, self.size.blanks) if self.training else summary.columns
+        msa = swap_query(batch["msa"], batch["msa_mask"], self.size.swaps) if self.training else batch["msa"]
+        statistics = alignment.msa_statistics(msa, batch["deletions"], batch["msa_mask"])
+        columns = mask_columns(statistics.columns, self.size.blanks) if self.training else statistics.columns
         single, mask = self.columns(columns)[:, None], unless_full(residues[:, None])
         for block in self.single_blocks:
             single = single + self.dropout(block(single, mask))
-        couplings = self.covariation(summary, residues) if self.size.covariation else None
+        couplings = self.covariation(statistics, residues) if self.size.covariation else None
         return _Inputs(single * residues[:, None, :, None], couplings)
 
     def _trunk(self, batch: Batch, inputs: _Inputs, shift: int) -> _Trunk:
         size, length = batch["aatype"].shape
         pad = shift, (length + shift) % 2
         single, residues = F.pad(inputs.single, (0, 0, *pad)), F.pad(batch["residue_mask"], pad)
-        couples = residues.view(size, -1, 2).any(-1)
-        count = couples.shape[1]
+        dipeptides = residues.view(size, -1, 2).any(-1)
+        count = dipeptides.shape[1]
         joined, index = self.single_to_pair_norm(self.dropout(single)).view(size, count, -1), _arange(count, single)
         pair = self.single_to_pair(joined, joined, index - index[:, None])
         if inputs.couplings is not None:
             patches = F.pad(inputs.couplings, (0, 0, *pad, *pad)).view(size, count, 2, count, -1).transpose(2, 3)
             pair = pair + self.couplings_to_pair(patches.flatten(3))
-        pair = self.pair_norm(self._refine(pair, unless_full(couples)))
+        pair = self.pair_norm(self._refine(pair, unless_full(dipeptides)))
         # The alignment's query may have been swapped, but the side chains are the chain's own.
         single = single + F.pad(self.types(batch["aatype"].clamp(max=UNKNOWN)), (0, 0, *pad))[:, None]
-        single = single + self.dropout(self.pair_to_single(single, pair, residues, couples))
+        single = single + self.dropout(self.pair_to_single(single, pair, residues, dipeptides))
         single = single + self.dropout(self.last_block(single, residues[:, None]))
         own = self.single_norm(single[:, 0, shift : shift + length])
         return _Trunk(own, torch.cat([pair, pair.transpose(1, 2)], -1), shift)
 
-    def _refine(self, pair: Tensor, couples: Tensor | None) -> Tensor:
-        mask = None if couples is None else couples[:, None] & couples[..., None]
+    def _refine(self, pair: Tensor, dipeptides: Tensor | None) -> Tensor:
+        mask = None if dipeptides is None else dipeptides[:, None] & dipeptides[..., None]
         blocks, triangles = len(self.pair_blocks), len(self.triangles)
         for index, block in enumerate(self.pair_blocks):
             pair = pair + block(pair, mask)
             for turn in range(index * triangles // blocks, (index + 1) * triangles // blocks):
-                pair = pair + self.triangles[turn](pair, couples)
+                pair = pair + self.triangles[turn](pair, dipeptides)
         return pair
 
     def _distances(self, inputs: _Inputs, trunk: _Trunk, row: int, column: int) -> Tensor:
@@ -143,9 +143,9 @@ class QuickNetwork(nn.Module):
             hidden = hidden + self.couplings_to_head(inputs.couplings[:, row::2, column::2])
         return self.distances(F.relu(hidden, inplace=True)).unflatten(-1, (_MAPS, BINS))
 
-    def _beliefs(self, single: Tensor, distances: Tensor) -> Beliefs:
+    def _restraints(self, single: Tensor, distances: Tensor) -> Restraints:
         backbone, side_chain = self.torsions(single).tensor_split([output_width(BACKBONE)], -1)
-        return Beliefs(Mixture.of(backbone), Mixture.of(side_chain), distances)
+        return Restraints(Mixture.of(backbone), Mixture.of(side_chain), distances)
 
 
 def _arange(count: int, like: Tensor) -> Tensor:

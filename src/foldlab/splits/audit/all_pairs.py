@@ -7,7 +7,7 @@ import pyopal
 
 from foldlab.base.progress import progress
 from foldlab.base.workers import map_threads
-from foldlab.splits.homology import ALIGNER, COVERAGE, HIT, NEAR_SCORE, align
+from foldlab.splits.homology.rule import ALIGNER, COVERAGE, HIT, NEAR_SCORE, align
 
 
 def all_hits(queries: Sequence[str], targets: Sequence[str], min_score: float = NEAR_SCORE) -> np.ndarray:

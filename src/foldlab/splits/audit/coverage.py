@@ -1,20 +1,20 @@
 """How well training covers the pool in embedding space (NanoFold, Tables 3 and 4)."""
 
-from typing import Any
-
 import numpy as np
 
-from foldlab.splits.audit.space import Space
+from foldlab.splits.audit.findings import Coverage
+from foldlab.splits.audit.space import EmbeddingSpace
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95}
 
 
-def audit_coverage(space: Space, splits: dict[str, np.ndarray]) -> dict[str, Any]:
+def audit_coverage(space: EmbeddingSpace, splits: dict[str, np.ndarray], embeddings: str) -> Coverage:
     """`splits` holds masks over the pool's chains."""
     masks = {name: space.mask(chains) for name, chains in splits.items()}
     distances = space.nearest_train(masks["train"])
     sets = {"non_train": ~masks["train"]} | {name: mask for name, mask in masks.items() if name != "train"}
     return {
+        "embeddings": embeddings,
         "records": len(space.vectors),
         "measured_records": len(space.probes),
         "neighbours": space.neighbours,
@@ -26,7 +26,7 @@ def audit_coverage(space: Space, splits: dict[str, np.ndarray]) -> dict[str, Any
     }
 
 
-def gaps(space: Space, distances: np.ndarray, members: np.ndarray) -> dict[str, float]:
+def gaps(space: EmbeddingSpace, distances: np.ndarray, members: np.ndarray) -> dict[str, float]:
     """Table 3's row for the records in an (R,) mask, given each probe's distance to training."""
     chosen = members[space.probes]
     distances, weights, gap = distances[chosen], space.weights[chosen], distances[chosen] / space.radii[chosen]
@@ -38,7 +38,7 @@ def gaps(space: Space, distances: np.ndarray, members: np.ndarray) -> dict[str, 
     }
 
 
-def occupancy(space: Space, count: int, members: np.ndarray) -> dict[str, float]:
+def occupancy(space: EmbeddingSpace, count: int, members: np.ndarray) -> dict[str, float]:
     """Table 4: the share of regions with a member, and of the pool's chains in those regions."""
     touched = np.bincount(space.regions[count][members], minlength=count) > 0
     return {"regions": float(touched.mean()), "mass": float(space.region_masses[count][touched].sum())}
@@ -50,7 +50,7 @@ def _quantiles(values: np.ndarray, levels: list[float], weights: np.ndarray) -> 
     return np.asarray(np.quantile(values, levels, weights=weights, method="inverted_cdf"))
 
 
-def _density_deciles(space: Space, masks: dict[str, np.ndarray]) -> dict[str, list[float]]:
+def _density_deciles(space: EmbeddingSpace, masks: dict[str, np.ndarray]) -> dict[str, list[float]]:
     """Each split's shares in the pool's tenths by radius, the densest first."""
     decile = np.searchsorted(_quantiles(space.radii, np.linspace(0.1, 0.9, 9).tolist(), space.weights), space.radii)
     return {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from foldlab.base.arrays import read_npz, to_npz
 from foldlab.base.errors import UserError, missing_extra
 from foldlab.base.files import write_bytes
+from foldlab.base.files.arrays import read_npz, to_npz
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import chunks
 

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pyopal
 from scipy.special import betaincinv
 
 from foldlab.base.progress import progress
-from foldlab.splits.alignment_rows import row_batches, row_sequences
 from foldlab.splits.audit.all_pairs import all_hits, best_hits
-from foldlab.splits.audit.subject import Subject
-from foldlab.splits.homology import COVERAGE, IDENTITY, is_close, is_homologous
+from foldlab.splits.audit.findings import AlignmentRows, Leakage, Nearest, SplitPair
+from foldlab.splits.audit.inputs import AuditInputs
+from foldlab.splits.homology.alignment_rows import row_batches, row_sequences
+from foldlab.splits.homology.rule import COVERAGE, IDENTITY, is_close, is_homologous
 
 MAX_PAIRS = 100_000_000
 """A few minutes of two cores."""
@@ -21,24 +21,24 @@ _PROGRAM = f"pyopal {pyopal.__version__}"
 _SHARED = {"chains": "id", "entries": "entry", "sequences": "sequence", "clusters": "cluster"}
 
 
-def audit_leakage(subject: Subject, max_pairs: int, seed: int) -> dict[str, Any]:
+def audit_leakage(inputs: AuditInputs, max_pairs: int, seed: int) -> Leakage:
     """Validation chains are listed one by one; hidden ones are only counted."""
-    held_out = [name for name in subject.splits if name != "train"]
-    nearest = {name: _nearest_training(subject, name) for name in held_out}
-    rows = _alignment_rows(subject, held_out, max_pairs, seed) if subject.benchmark.has_data("train") else None
+    held_out = [name for name in inputs.splits if name != "train"]
+    nearest = {name: _nearest_training(inputs, name) for name in held_out}
+    rows = _alignment_rows(inputs, held_out, max_pairs, seed) if inputs.benchmark.has_data("train") else None
     return {
         "rule": {"identity": IDENTITY, "coverage": COVERAGE},
-        "pairs": [_compare(subject, first, second) for first, second in combinations(subject.splits, 2)],
+        "pairs": [_compare(inputs, first, second) for first, second in combinations(inputs.splits, 2)],
         "nearest_training_summary": {name: _summarise(rows) for name, rows in nearest.items()},
         "nearest_training": nearest["val"],
         "alignment_rows": rows,
     }
 
 
-def violations(subject: Subject, leakage: dict[str, Any]) -> list[str]:
+def violations(inputs: AuditInputs, leakage: Leakage) -> list[str]:
     """How the split breaks its own protocol."""
-    is_strict = subject.benchmark.lock["protocol"] == "strict"
-    disjoint = [name for name in _SHARED if name != "clusters" or subject.has_own_clusters]
+    is_strict = inputs.benchmark.lock["protocol"] == "strict"
+    disjoint = [name for name in _SHARED if name != "clusters" or inputs.has_own_clusters]
     found = []
     for pair in leakage["pairs"]:
         first, second = pair["first"], pair["second"]
@@ -53,8 +53,8 @@ def violations(subject: Subject, leakage: dict[str, Any]) -> list[str]:
     return found
 
 
-def _compare(subject: Subject, first: str, second: str) -> dict[str, Any]:
-    targets, queries = subject.chains(first), subject.chains(second)
+def _compare(inputs: AuditInputs, first: str, second: str) -> SplitPair:
+    targets, queries = inputs.chains(first), inputs.chains(second)
     hits = all_hits(queries["sequence"].tolist(), targets["sequence"].tolist())
     return {
         "first": first,
@@ -66,11 +66,11 @@ def _compare(subject: Subject, first: str, second: str) -> dict[str, Any]:
     }
 
 
-def _nearest_training(subject: Subject, split: str) -> list[dict[str, Any]]:
-    train, chains = subject.chains("train"), subject.chains(split)
+def _nearest_training(inputs: AuditInputs, split: str) -> list[Nearest]:
+    train, chains = inputs.chains("train"), inputs.chains(split)
     hits = best_hits(chains["sequence"].tolist(), train["sequence"].tolist())
     coverages = np.minimum(hits["query_coverage"], hits["target_coverage"])
-    rows = [
+    rows: list[Nearest] = [
         {
             "id": id_,
             "nearest": train["id"][hit["target"]],
@@ -83,16 +83,16 @@ def _nearest_training(subject: Subject, split: str) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["score"])
 
 
-def _summarise(rows: list[dict[str, Any]]) -> dict[str, float]:
+def _summarise(rows: list[Nearest]) -> dict[str, float]:
     """Of identity × coverage, since a short local alignment has a high identity by chance."""
     p50, p95, highest = np.quantile([row["identity"] * row["coverage"] for row in rows], [0.5, 0.95, 1]).tolist()
     return {"p50": p50, "p95": p95, "max": highest}
 
 
-def _alignment_rows(subject: Subject, held_out: list[str], max_pairs: int, seed: int) -> dict[str, Any]:
+def _alignment_rows(inputs: AuditInputs, held_out: list[str], max_pairs: int, seed: int) -> AlignmentRows:
     """Every row but each chain's own, or as large a random sample of them as `max_pairs` allows."""
-    train = subject.benchmark.data("train")
-    queries = {name: subject.chains(name)["sequence"].tolist() for name in held_out}
+    train = inputs.benchmark.data("train")
+    queries = {name: inputs.chains(name)["sequence"].tolist() for name in held_out}
     depths = [train.msa_rows(id_) - 1 for id_ in train.ids]
     total, most = sum(depths), max(1, max_pairs // sum(map(len, queries.values())))
     drawn = np.random.default_rng(seed).permutation(total) < most

@@ -1,13 +1,13 @@
 """NanoFold's Figure 2: the splits on a UMAP of the pool, beside whole clusters drawn at random (appendix A.1.3)."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from foldlab.base.errors import missing_extra
 from foldlab.base.progress import log
-from foldlab.splits.audit.space import Space
+from foldlab.splits.audit.findings import Grid, Maps
+from foldlab.splits.audit.space import EmbeddingSpace
 from foldlab.splits.pool import Pool, number
 
 GRID = 40
@@ -27,7 +27,7 @@ def whole_cluster_baseline(pool: Pool, sizes: dict[str, int], seed: int) -> dict
     return masks
 
 
-def project_splits(space: Space, pool: Pool, splits: dict[str, np.ndarray], seed: int) -> dict[str, Any]:
+def project_splits(space: EmbeddingSpace, pool: Pool, splits: dict[str, np.ndarray], seed: int) -> Maps:
     """Counts of distinct sequences on a grid, so that no chain can be told from them."""
     try:
         from umap import UMAP
@@ -47,10 +47,8 @@ def project_splits(space: Space, pool: Pool, splits: dict[str, np.ndarray], seed
         )
     edges = np.histogramdd(points, GRID)[1]
 
-    def counts(mask: np.ndarray) -> list[list[int]]:
+    def counts(mask: np.ndarray) -> Grid:
         return np.histogramdd(points[mask[shown]], edges)[0].astype(int).T.tolist()
 
-    return {
-        "pool": counts(background),
-        **{kind: {name: counts(mask) for name, mask in masks.items()} for kind, masks in sets.items()},
-    }
+    ours, whole_clusters = ({name: counts(mask) for name, mask in masks.items()} for masks in sets.values())
+    return {"pool": counts(background), "ours": ours, "whole_clusters": whole_clusters}

@@ -1,15 +1,15 @@
 """Conditional randomization: the committed split among others drawn under the same rules (NanoFold, Table 5)."""
 
-from typing import Any
-
 import numpy as np
 
 from foldlab.base.progress import progress
 from foldlab.splits.allocation import Sizes
 from foldlab.splits.audit.coverage import gaps, occupancy
-from foldlab.splits.audit.space import REGION_COUNTS, Space
+from foldlab.splits.audit.findings import Randomization
+from foldlab.splits.audit.space import REGION_COUNTS, EmbeddingSpace
 from foldlab.splits.balance import divergences
 from foldlab.splits.pool import Pool, number
+from foldlab.splits.stored import BenchmarkLock
 from foldlab.splits.strata import FIELDS
 
 REDRAWS = 1000
@@ -24,8 +24,13 @@ BETTER = {
 
 
 def audit_randomization(
-    pool: Pool, splits: dict[str, np.ndarray], lock: dict[str, Any], space: Space | None, redraws: int, seed: int
-) -> dict[str, Any]:
+    pool: Pool,
+    splits: dict[str, np.ndarray],
+    lock: BenchmarkLock,
+    space: EmbeddingSpace | None,
+    redraws: int,
+    seed: int,
+) -> Randomization:
     """Each redraw is fixed by the seed and its number. Without a space, only the balance is compared."""
     chains, units = np.flatnonzero(pool["id"] == pool["unit"]), pool.units(lock["protocol"])
     buckets = [number(pool.representatives[field].tolist()) for field in FIELDS]
@@ -42,7 +47,7 @@ def audit_randomization(
         return diagnose(*units.draw_public(sizes, lambda _: generator.random(len(chains))))
 
     drawn = [redraw(index) for index in progress(range(redraws), "Redrawing", redraws)]
-    metrics = {
+    metrics: dict[str, dict[str, float | str]] = {
         name: _place(value, np.array([row[name] for row in drawn])) | {"better": BETTER[name]}
         for name, value in diagnose(train, val).items()
     }
@@ -56,7 +61,7 @@ def _largest_jsd(buckets: np.ndarray, train: np.ndarray, val: np.ndarray) -> flo
     return float(max(divergences(*pair)[0] for pair in ((first, second), (first, pool), (second, pool))))
 
 
-def _coverage(space: Space, train_chains: np.ndarray, val_chains: np.ndarray) -> dict[str, float]:
+def _coverage(space: EmbeddingSpace, train_chains: np.ndarray, val_chains: np.ndarray) -> dict[str, float]:
     train = space.mask(train_chains)
     distances, others = space.nearest_train(train), ~train[space.probes]
     val = gaps(space, distances, space.mask(val_chains))
@@ -71,7 +76,7 @@ def _coverage(space: Space, train_chains: np.ndarray, val_chains: np.ndarray) ->
     return values
 
 
-def _place(observed: float, drawn: np.ndarray) -> dict[str, Any]:
+def _place(observed: float, drawn: np.ndarray) -> dict[str, float]:
     at_most, at_least = float((drawn <= observed).mean()), float((drawn >= observed).mean())
     p05, p50, p95 = np.quantile(drawn, [0.05, 0.5, 0.95]).tolist()
     return {

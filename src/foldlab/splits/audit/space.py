@@ -30,7 +30,7 @@ def records(pool: Pool) -> tuple[np.ndarray, list[list[str]]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class EmbeddingSpace:
     """R records. P of them are probes, whose neighbourhoods are measured: every unit's own, and all or some others."""
 
     vectors: np.ndarray

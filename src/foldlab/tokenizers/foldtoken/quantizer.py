@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from foldlab.nn.linear import FastLinear
 from foldlab.tokenizers.foldtoken.settings import Architecture
 from foldlab.tokenizers.records import SIZES
-from foldlab.training.linear import FastLinear
 
 MAX_BITS = SIZES[-1].bit_length() - 1
 CODES = sum(SIZES)

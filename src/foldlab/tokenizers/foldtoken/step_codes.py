@@ -51,10 +51,10 @@ class CodeSearch:
         columns = (vectors[codes_of(size)].detach().T.contiguous().cpu().numpy() for size in SIZES)
         self._tables = tuple(table._replace(vectors=part) for table, part in zip(self._tables, columns, strict=True))
 
-    def codes(self, segments: Sequence[Segment], wishes: Tensor, sizes: Tensor, width: int) -> Tensor:
-        """(N,). `wishes` are the embeddings times the penalty, so a code costs a multiple of -log p in Equation 8."""
+    def codes(self, segments: Sequence[Segment], embeddings: Tensor, sizes: Tensor, width: int) -> Tensor:
+        """(N,). `embeddings` are scaled by the penalty, so a code costs a multiple of -log p in Equation 8."""
         cuts = np.cumsum([len(units) for _, units in segments])[:-1]
         choices = np.split(np.searchsorted(SIZES, sizes.cpu().numpy()), cuts)
-        parts = zip(choices, np.split(wishes.detach().cpu().numpy(), cuts), segments, strict=True)
-        tokens = [guided_search(self._tables, chosen, wished, *segment, width) for chosen, wished, segment in parts]
+        parts = zip(choices, np.split(embeddings.detach().cpu().numpy(), cuts), segments, strict=True)
+        tokens = [guided_search(self._tables, chosen, own, *segment, width) for chosen, own, segment in parts]
         return torch.as_tensor(np.concatenate(tokens), device=sizes.device) + first_code(sizes)

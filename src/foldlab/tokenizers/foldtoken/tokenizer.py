@@ -18,24 +18,23 @@ from foldlab.base.memory import keep_freed_memory
 from foldlab.data.example import content_hash
 from foldlab.structure.residues import CA
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.description import Description
 from foldlab.tokenizers.foldtoken.inputs import Inputs
-from foldlab.tokenizers.foldtoken.network import DOUBT_LIMIT, Encoding, FoldToken, StepFoldToken
+from foldlab.tokenizers.foldtoken.network import ERROR_THRESHOLD, Encoding, FoldToken, StepFoldToken
 from foldlab.tokenizers.foldtoken.packing import Packing
 from foldlab.tokenizers.foldtoken.quantizer import SIZES, choose, codes_of, first_code
 from foldlab.tokenizers.foldtoken.step_codes import CodeSearch, compose
 from foldlab.tokenizers.foldtoken.weights import SHIPPED, load_network
-from foldlab.tokenizers.inspection import transitions
 from foldlab.tokenizers.records import TokenRecord, residue_sizes
 from foldlab.tokenizers.steps.codebook import BEAM_WIDTH
 from foldlab.tokenizers.steps.units import from_placement, to_placement
+from foldlab.tokenizers.tokenizer import SearchEntry, Tokenizer, transitions
 
 MAX_RESIDUES = 50_000
 _LARGE = 2048
 """In residues. Beyond it, each layer would spend most of its time on fresh pages of memory."""
-DOUBT_MARGIN = 0.5
-"""In log-odds. A right token this near to being doubted is vouched for too, since a wrong neighbour may tip it."""
-TRAIT_SMOOTHING = 1.5
+ERROR_MARGIN = 0.5
+"""In log-odds. A right token this near to the threshold is listed as unusual too, as a wrong neighbour may tip it."""
+DESCRIPTOR_SMOOTHING = 1.5
 """In residues, so that an alignment need not be exact to the residue."""
 
 
@@ -51,7 +50,7 @@ def _inference() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class FoldTokenizer:
+class FoldTokenizer(Tokenizer):
     """It runs on the CPU, one structure at a time."""
 
     name = "foldtoken4"
@@ -79,10 +78,10 @@ class FoldTokenizer:
         )
         if not isinstance(network, StepFoldToken):
             return record
-        doubts = network.read(chosen, sizes, torch.full(sizes.shape, searched), packing).doubt
+        error_logits = network.read(chosen, sizes, torch.full(sizes.shape, searched), packing).error_logits
         placements = np.array([to_placement(start) for start, _ in inputs.segments], np.float32)
         return replace(
-            record, placements=placements, unusual=np.flatnonzero(doubts.numpy() > DOUBT_LIMIT - DOUBT_MARGIN)
+            record, placements=placements, unusual=np.flatnonzero(error_logits.numpy() > ERROR_THRESHOLD - ERROR_MARGIN)
         )
 
     @_inference()
@@ -98,13 +97,15 @@ class FoldTokenizer:
         if not isinstance(network, StepFoldToken):
             return Backbone(record.layout, network.decode(state, packing).layers[-1].double().numpy())
         searched, replaced = torch.full(sizes.shape, record.searched), torch.zeros(sizes.shape, dtype=torch.bool)
-        reading = network.read(codes, sizes, searched, packing)
+        corrections = network.read(codes, sizes, searched, packing)
         if record.unusual is not None:
-            replaced = (reading.doubt > DOUBT_LIMIT).index_fill(0, torch.from_numpy(record.unusual), False)
-        atoms = self._composed(record, network.mended_steps(reading, codes, searched, replaced))
+            replaced = (corrections.error_logits > ERROR_THRESHOLD).index_fill(
+                0, torch.from_numpy(record.unusual), False
+            )
+        atoms = self._composed(record, network.corrected_steps(corrections, codes, searched, replaced))
         centre = atoms[:, CA].mean(0)
         decoding = network.refine(
-            state, packing, torch.from_numpy(atoms - centre).float(), reading, sizes, searched, replaced
+            state, packing, torch.from_numpy(atoms - centre).float(), corrections, sizes, searched, replaced
         )
         return Backbone(record.layout, decoding.layers[-1].numpy() + centre)
 
@@ -114,14 +115,14 @@ class FoldTokenizer:
         return Backbone(record.layout, self._composed(record, self.network.steps[self._unpacked(record)[0]]))
 
     @_inference()
-    def open_to_doubt(self, record: TokenRecord) -> TokenRecord:
+    def with_error_correction(self, record: TokenRecord) -> TokenRecord:
         if not isinstance(self.network, StepFoldToken):
-            raise UserError("A network that starts from no structure cannot tell a wrong token. Leave out --mend.")
+            return super().with_error_correction(record)
         if record.unusual is not None:
             return record
         codes, sizes, packing = self._unpacked(record)
-        doubts = self.network.read(codes, sizes, torch.full(sizes.shape, record.searched), packing).doubt
-        return replace(record, unusual=np.flatnonzero(doubts.numpy() < 0))
+        error_logits = self.network.read(codes, sizes, torch.full(sizes.shape, record.searched), packing).error_logits
+        return replace(record, unusual=np.flatnonzero(error_logits.numpy() < 0))
 
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """By Equation 7's tables, with no network. Searched tokens lean on each other, so they are encoded anew."""
@@ -139,12 +140,9 @@ class FoldTokenizer:
     def code_vectors(self, size: int) -> np.ndarray:
         return self.network.table[codes_of(size)].numpy()
 
-    def describe(self, backbone: Backbone) -> Description:
-        traits = gaussian_filter1d(self.embed(backbone).traits.numpy(), TRAIT_SMOOTHING, axis=0)
-        return Description.of(backbone, traits / np.linalg.norm(traits, axis=1, keepdims=True))
-
-    def letter_scores(self) -> None:
-        return None
+    def search_entry(self, backbone: Backbone) -> SearchEntry:
+        descriptors = gaussian_filter1d(self.embed(backbone).descriptors.numpy(), DESCRIPTOR_SMOOTHING, axis=0)
+        return SearchEntry.of(backbone, descriptors / np.linalg.norm(descriptors, axis=1, keepdims=True))
 
     @_inference()
     def embed(self, backbone: Backbone) -> Encoding:
@@ -157,8 +155,8 @@ class FoldTokenizer:
 
     def _chosen(self, inputs: Inputs, encoding: Encoding, sizes: Tensor, search: bool) -> Tensor:
         if search and isinstance(self.network, StepFoldToken):
-            wishes = encoding.embeddings * self.network.size.search_penalty
-            return self._search.codes(inputs.segments, wishes, sizes, BEAM_WIDTH)
+            embeddings = encoding.embeddings * self.network.size.search_penalty
+            return self._search.codes(inputs.segments, embeddings, sizes, BEAM_WIDTH)
         return choose(encoding.embeddings, self.network.table, sizes)
 
     def _unpacked(self, record: TokenRecord) -> tuple[Tensor, Tensor, Packing]:

@@ -10,7 +10,8 @@ from safetensors import SafetensorError
 
 from foldlab.base.errors import UserError, one_line
 from foldlab.base.files import write_bytes
-from foldlab.base.tensor_files import metadata
+from foldlab.base.files.tensors import metadata
+from foldlab.base.settings import validate
 from foldlab.tokenizers.foldtoken.network import FoldToken, build_network
 from foldlab.tokenizers.foldtoken.settings import Architecture
 
@@ -35,7 +36,7 @@ def load_network(path: Path) -> FoldToken:
     try:
         content = path.read_bytes()
         state = safetensors.torch.load(content)
-        size = Architecture.parse(json.loads(metadata(content)["architecture"]), path)
+        size = validate(Architecture, json.loads(metadata(content)["architecture"]), path)
         network = _empty(size)
         network.load_state_dict(state)
         return network

@@ -1,12 +1,11 @@
-"""Encoding by beam search. Each entry holds the frame that its tokens really lead to, so later tokens mend drift."""
+"""Encoding by beam search. Each entry holds the frame that its tokens really lead to, so later tokens undo drift."""
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from foldlab.base.kernels import kernel
-from foldlab.base.vectors import (
-    LANES,
+from foldlab.base.kernels import LANES, kernel
+from foldlab.base.kernels.vectors import (
     add,
     first_lane,
     lanes_below,
@@ -86,13 +85,13 @@ def _squares(table: np.ndarray, block: int, target: np.ndarray, offset: float) -
 
 
 @kernel
-def _penalise(vectors: np.ndarray, wish: np.ndarray, penalties: np.ndarray) -> None:
-    """How far each code's product with the wish falls short of the best one's."""
+def _penalise(vectors: np.ndarray, embedding: np.ndarray, penalties: np.ndarray) -> None:
+    """How far each code's product with the embedding falls short of the best one's."""
     for start in range(0, len(penalties), LANES):
         product = splat(0.0)
-        for dimension in range(len(wish)):
+        for dimension in range(len(embedding)):
             product = multiply_add(
-                load(vectors, dimension * len(penalties) + start), splat_from(wish, dimension), product
+                load(vectors, dimension * len(penalties) + start), splat_from(embedding, dimension), product
             )
         store(penalties, start, product)
     best = penalties.max()
@@ -148,12 +147,12 @@ def beam_search(table: SearchTable, start: np.ndarray, units: np.ndarray, width:
 def guided_search(
     tables: tuple[SearchTable, ...],
     choices: np.ndarray,
-    wishes: np.ndarray,
+    embeddings: np.ndarray,
     start: np.ndarray,
     units: np.ndarray,
     width: int,
 ) -> np.ndarray:
-    """Each unit takes a code from the table of its choice, and gains its (D,) wish times that code's vector."""
+    """Each unit takes a code from the table of its choice, and gains its (D,) embedding times that code's vector."""
     table = tables[choices[0]]
     extended, history = _with_look_ahead(units, table.look_ahead), np.empty((len(units), width), np.int32)
     penalties = np.zeros(MAX_CODES, np.float32)
@@ -165,8 +164,8 @@ def guided_search(
         if index and choices[index] != choices[index - 1]:
             table = tables[choices[index]]
         size = len(table.codes)
-        if wishes.shape[1]:
-            _penalise(table.vectors, wishes[index], penalties[:size])
+        if embeddings.shape[1]:
+            _penalise(table.vectors, embeddings[index], penalties[:size])
         for entry in range(entries):
             to_local(frames[entry], extended[index], local, 0, 15, True)
             to_local(frames[entry], extended[index], local, 15, 18, False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.cluster import KMeans
 
-from foldlab.base.vectors import LANES
+from foldlab.base.kernels import LANES
 from foldlab.base.workers import chunks, map_threads
 from foldlab.tokenizers.steps.codebook import Codebook, nearest
 from foldlab.tokenizers.steps.decoding import CONTEXT, REACH, contexts, seen_from

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
-from foldlab.base.tensor_files import read_arrays
+from foldlab.base.files.arrays import Arrays
+from foldlab.base.files.tensors import read_arrays
 from foldlab.data.example import content_hash
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.description import Description
 from foldlab.tokenizers.records import TokenRecord, residue_sizes
 from foldlab.tokenizers.steps.codebook import Codebook, nearest
 from foldlab.tokenizers.steps.letters import substitution_scores
@@ -24,6 +23,7 @@ from foldlab.tokenizers.steps.units import (
     to_units,
     true_steps,
 )
+from foldlab.tokenizers.tokenizer import SearchEntry, Tokenizer
 
 SHIPPED = Path(__file__).with_name("steps-1.safetensors")
 """Token files name these weights, so they never change. Retrained ones get a new file beside them."""
@@ -43,7 +43,7 @@ def read_codebook(arrays: Arrays, size: int) -> Codebook:
     return Codebook(*(arrays[f"{part}.{size}"] for part in _PARTS))
 
 
-class StepTokenizer:
+class StepTokenizer(Tokenizer):
     name = "steps"
 
     def __init__(self, path: Path) -> None:
@@ -66,12 +66,6 @@ class StepTokenizer:
     def decode(self, record: TokenRecord) -> Backbone:
         return Backbone(record.layout, np.concatenate([to_atoms(*segment) for segment in self._decoded(record)]))
 
-    def composed(self, record: TokenRecord) -> None:
-        """Its decoder only smooths the composed steps, so there is no start to compare with."""
-
-    def open_to_doubt(self, record: TokenRecord) -> TokenRecord:
-        raise UserError("steps cannot tell a wrong token. Leave out --mend, or use foldtoken4.")
-
     def convert(self, record: TokenRecord, codes: int) -> TokenRecord:
         """Decode and encode again: a table from fine codes to coarse ones would lose the search's corrections."""
         if codes == record.codes:
@@ -86,8 +80,8 @@ class StepTokenizer:
             np.concatenate([true_steps(*segment) for segment in segments_of(backbone)]), self._arrays["letters"]
         )
 
-    def describe(self, backbone: Backbone) -> Description:
-        return Description.of(backbone, self.letters(backbone))
+    def search_entry(self, backbone: Backbone) -> SearchEntry:
+        return SearchEntry.of(backbone, self.letters(backbone))
 
     def code_steps(self, size: int) -> np.ndarray:
         """(size, 12) float32."""
@@ -98,7 +92,7 @@ class StepTokenizer:
         centred = self.code_steps(size) - self.code_steps(self.sizes[0]).mean(0)
         return centred / np.linalg.norm(centred, axis=-1, keepdims=True)
 
-    def letter_scores(self) -> np.ndarray:
+    def substitution_matrix(self) -> np.ndarray:
         return substitution_scores(self._arrays["letters"], self._arrays["letter_shares"])
 
     def _record(self, layout: Layout, codes: int, segments: Iterable[Segment], search: bool) -> TokenRecord:

@@ -1,20 +1,20 @@
 """`foldlab tokens train`: new weights for `steps`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from foldlab.base.arrays import Arrays
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, StrPaths
+from foldlab.base.files.arrays import Arrays
+from foldlab.base.files.tensors import read_arrays, write_arrays
 from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log, progress
-from foldlab.base.tensor_files import read_arrays, write_arrays
 from foldlab.base.workers import map_threads
 from foldlab.structure.superposition import rmsd
+from foldlab.tokenizers.files.sources import Sources
+from foldlab.tokenizers.files.training_set import TOKENIZER, WEIGHTS_FILE, TrainedTokenizer, TrainingSet
 from foldlab.tokenizers.records import SIZES, require_size
-from foldlab.tokenizers.sources import Sources
 from foldlab.tokenizers.steps.codebook import Codebook
 from foldlab.tokenizers.steps.fitting import SHAPES, cluster_steps, doubled, fit_codes, fit_smoothing, sample
 from foldlab.tokenizers.steps.letters import choose_letters
@@ -25,7 +25,6 @@ from foldlab.tokenizers.steps.tokenizer import (
     segments_of,
 )
 from foldlab.tokenizers.steps.units import Segment, to_atoms, true_steps
-from foldlab.tokenizers.training_set import TOKENIZER, WEIGHTS_FILE, TrainingSet
 
 ROUNDS = 40
 HELD_OUT_SHARE = 0.05
@@ -40,7 +39,7 @@ def train_steps(
     rounds: int = ROUNDS,
     seed: int = 0,
     force: bool = False,
-) -> dict[str, Any]:
+) -> TrainedTokenizer:
     """Fit every size up to `max_codes`, each from the one before, and report on 5% of structures, held out by name."""
     out, found = Path(out), Sources.find(sources)
     require_size(max_codes, SIZES)
@@ -72,7 +71,7 @@ def train_steps(
                 log.info(f"{size:>5} codes: {errors[str(size)]:.3f} Å on held-out segments")
         arrays["letters"], arrays["letter_shares"] = choose_letters(arrays[f"codes.{SIZES[0]}"], steps)
         write_arrays(work / WEIGHTS_FILE, arrays)
-        summary = {
+        summary: TrainedTokenizer = {
             "tokenizer": StepTokenizer.name,
             "file": WEIGHTS_FILE,
             "weights": StepTokenizer(work / WEIGHTS_FILE).weights,

@@ -1,0 +1,1 @@
+"""Layers, optimizers and schedules that folding models and tokenizers share."""

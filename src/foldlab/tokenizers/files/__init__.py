@@ -1,0 +1,1 @@
+"""Where structures come from, and where tokens and trained tokenizers are stored."""
