@@ -16,8 +16,9 @@ from helpers import ROOT, foldlab
 
 BLOCK = re.compile(r"(?ms)(?<!-->\n)^```(sh|python)\n(.*?)^```")
 COMMAND = re.compile(r"(?m)^.*<<'END'\n(?s:.*?)^END$|^.+")
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if BLOCK.search(page.read_text())]
 SHORTER = {
+    r" > entry.txt": "",
     r"^foldlab (train|submit) .*": r"\g<0> --samples 8 --set train.validations=1",
     r"^foldlab train .*--recipe quick.*": r"\g<0> --set descent.steps=10",
     r"^foldlab (submit|check) .*": r"\g<0>" if shutil.which("bwrap") else r"\g<0> --trusted",
@@ -39,6 +40,9 @@ def examples(small_split, sample, tmp_path_factory):
     for name, source in (("dataset", small / "dataset"), ("benchmark", small_split[0]), ("private", small_split[1])):
         shutil.copytree(source, folder / name)
     shutil.copytree(small_split[0], folder / "foldlab-demo/benchmark")
+    shutil.copytree(small / "files", folder / "foldlab-demo/sample")
+    for path in sample.glob("1a7w_A.*"):
+        shutil.copy(path, folder / "foldlab-demo/sample")
     assert foldlab("data", "export", small_split[0], "--out", folder / "nanofold-data").status == 0
     structure = read_structure(sample / "1a7w_A.pdb")
     for name in ("model.pdb", "reference.cif", "query.pdb", "1abc.cif", "models/a.pdb", "references/a.pdb"):
@@ -56,10 +60,13 @@ def test_the_examples_run(examples, tmp_path, monkeypatch, page):
     blocks = BLOCK.findall(page.read_text())
     made = re.findall(r"--out (\w+)(?:\s|$)", "".join(code for _, code in blocks))
     made += ["private"] * ("benchmark" in made)
-    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "copy", ignore=lambda *_: made))
+    monkeypatch.chdir(
+        shutil.copytree(examples, tmp_path / "copy", ignore=lambda folder, _: made * (folder == str(examples)))
+    )
+    names = {}
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, names)
             continue
         for command in COMMAND.findall(re.sub(r"(?m)^source .*| +# .*", "", code)):
             for pattern, shorter in SHORTER.items():
