@@ -5,6 +5,7 @@ Usage: python benchmarks/features CHAINS [--nanofold CHECKOUT] [--foldtoken CHEC
 CHAINS holds at least 2,720 `<id>.pdb` with `<id>.a3m`, from which inputs of three sizes are drawn. Every measurement
 has a process of its own. A command is timed from start to exit, and a function after a first call on the small input.
 A peer is timed as a whole process too, and is stopped once it has taken both a minute and ten times as long as ours.
+Where both are quick they take several turns, and the ratio is the median.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 import os
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -26,6 +28,7 @@ from catalogue import FEATURES
 from inputs import SIZES, Inputs
 
 PEER_SECONDS, PEER_RATIO = 60, 10
+MAX_TURNS, TURN_SECONDS = 10, 25
 COLUMNS = (
     *("Feature", "Small: command, s", "API, s", "Usual: API, s", "Large: command, s", "API, s"),
     *("Large: GiB of command, API", "Peer's time over ours: small, large"),
@@ -102,7 +105,12 @@ def peer_ratio(options, name, size, ours, folder):
         return f"over {int(patience / ours)}"
     if peer.status and re.search("can't allocate memory|MemoryError", peer.output):
         return "out of memory"
-    return f"{checked(peer).seconds / ours:.1f}"
+    ratios = [checked(peer).seconds / ours]
+    for turn in range(min(MAX_TURNS, int(TURN_SECONDS / (peer.seconds + ours)))):
+        command = job(options, folder / f"command-{turn}", "commands", name, [size])[0][size]
+        again = checked(measure(["-m", "foldlab", *command], folder / f"ours-{turn}"))
+        ratios.append(checked(measure(words, folder / f"peer-{turn}")).seconds / again.seconds)
+    return f"{statistics.median(ratios):.1f}"
 
 
 def row(options, name, folder):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from foldlab.base.progress import progress
-from foldlab.base.workers import map_processes
+from foldlab.base.workers import ahead_of_use, map_processes
 from foldlab.base.workers.resuming import map_resumably
 from foldlab.data.example import Example
 from foldlab.data.store import IndexRow, write_shard
@@ -22,7 +22,9 @@ def write_parts[Job](
     def write(numbered: tuple[int, Job]) -> tuple[list[IndexRow], list[Any]]:
         number, job = numbered
         notes: list[Any] = []
-        return write_shard(folder, number, work(job, notes)), notes
+        examples = work(job, notes)
+        # Compressing and hashing release the GIL, so the next example can be made meanwhile.
+        return write_shard(folder, number, ahead_of_use(examples) if parallel else examples), notes
 
     written = map_resumably(folder, write, enumerate(jobs), map_processes if parallel else map)
     parts = list(progress(written, description, len(jobs)))

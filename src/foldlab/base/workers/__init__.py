@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain, count, islice, takewhile
 from queue import SimpleQueue
 
 _CHUNK_SECONDS = 0.05
@@ -31,6 +31,12 @@ def map_threads[Item, Result](
         yield from pool.map(work, items, buffersize=ahead * threads)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead_of_use[Item](items: Iterable[Item]) -> Iterator[Item]:
+    """The items, made on another thread while the ones before are used."""
+    source = iter(items)
+    return chain.from_iterable(takewhile(len, map_threads(lambda _: [*islice(source, 1)], count(), threads=1)))
 
 
 def map_processes[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

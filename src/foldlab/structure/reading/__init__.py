@@ -200,7 +200,7 @@ def _chain(parsed: gemmi.Structure, residues: Residues, name: str, rows: np.ndar
     if entity is not None and entity.full_sequence:
         names = [choices.partition(",")[0] for choices in entity.full_sequence]
         types = _types(parsed, names)
-        is_cap = np.isin(names, ["ACE", "NH2", "NME", "FOR"])
+        is_cap = np.array([name in ("ACE", "NH2", "NME", "FOR") for name in names])
         deposited = to_letters(np.where(types < 0, UNKNOWN, types)[~is_cap])
         leading_caps = int(is_cap[0])
     labels, stated = [residues.records[row].label_seq for row in rows], residues.names[rows]
@@ -215,7 +215,11 @@ def _chain(parsed: gemmi.Structure, residues: Residues, name: str, rows: np.ndar
         deposited_sequence=deposited,
         sequence_numbers=None if None in labels else np.array(labels) - leading_caps,
         assembly_size=assembly,
-        modified=tuple(stated[np.char.upper(stated) != np.take(NAMES, residues.aatype[rows])].tolist()),
+        modified=tuple(
+            name
+            for name in stated[stated != np.take(NAMES, residues.aatype[rows])].tolist()
+            if name.upper() not in NAMES
+        ),
     )
 
 
