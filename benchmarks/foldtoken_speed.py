@@ -1,9 +1,9 @@
-"""Time both profiles of foldtoken4 beside the authors' FoldToken4, on one core and the same residues.
+"""Time foldtoken4 beside the authors' FoldToken4, on one core and the same residues.
 
 Usage: python benchmarks/foldtoken_speed.py FOLDTOKEN_CHECKOUT BACKBONES.jsonl [--lengths 128 512 1024]
 
-The checkout is FoldToken_open, and its own requirements must be importable. It has no weights for this, so both
-full-size networks have random ones; `compact` has the shipped weights. Encoding and decoding are at 256 codes. Training
+The checkout is FoldToken_open, and its own requirements must be importable. It has no weights for this, so it and both
+profiles have random ones, beside the shipped weights. Encoding and decoding are at 256 codes. Training
 is one crop's forward and backward pass and an optimizer step. The sides take turns, and each time is the best of three.
 """
 
@@ -18,11 +18,9 @@ from foldtoken_peer import BITS, Peer
 
 from foldlab.base.memory import tune_process
 from foldlab.tokenizers.files.sources import Sources
-from foldlab.tokenizers.foldtoken.network import build_network
-from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
-from foldlab.tokenizers.foldtoken.training import build_task, load_profile
-from foldlab.tokenizers.foldtoken.training.examples import Examples
+from foldlab.tokenizers.foldtoken.training import OBJECTIVES, build_task, load_profile
 from foldlab.tokenizers.foldtoken.weights import frozen
+from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.training.devices import pick_device
 from foldlab.training.samples import Sample
 
@@ -31,28 +29,26 @@ REPEATS = 3
 
 def our_work(name, backbone):
     length = len(backbone)
-    profile = load_profile(name, [f"training.min_crop={length}", f"training.max_crop={length}"])
-    network = build_network(profile.model)
-    if name == "compact":
-        tokenizer = FoldTokenizer.load()
-        network.load_state_dict(tokenizer.network.state_dict(), strict=False)
-    else:
-        tokenizer = FoldTokenizer(frozen(network))
-    # As its own relative, so that the step has a second structure to encode, as most do.
+    profile = load_profile(
+        name, [f"training.min_crop={length}", f"training.max_crop={length}", "training.compared_share=1"]
+    )
+    kind = OBJECTIVES[profile.model.start]
+    # As its own relative, so that the step has a second structure to describe.
     relatives = np.stack([np.zeros(length), np.zeros(length), np.arange(length), np.arange(length)]).astype(np.int32)
-    task = build_task(network, Examples([backbone], profile, relatives), 1000, torch.device("cpu"))
-    record, plain = (tokenizer.encode(backbone, 2**BITS, search) for search in (True, False))
+    objective = kind(profile, [backbone], kind.prepare([backbone], 0) | {"relatives": relatives})
+    task, tokenizer = build_task(objective, 1000), frozen(profile.model, objective.inference_state())
 
     def train():
         task.optimizer.zero_grad()
         task.compute(task.load([Sample(0, 0)]), 0)["loss"].backward()
         task.optimizer.step()
 
-    work = {"encode": lambda: tokenizer.encode(backbone, 2**BITS), "decode": lambda: tokenizer.decode(record)}
-    if name == "compact":
-        work["encode without search"] = lambda: tokenizer.encode(backbone, 2**BITS, search=False)
-        work["decode without search"] = lambda: tokenizer.decode(plain)
-    return work | {"train": train}
+    return inference_work(tokenizer, backbone) | {"train": train}
+
+
+def inference_work(tokenizer, backbone):
+    record = tokenizer.encode(backbone, 2**BITS)
+    return {"encode": lambda: tokenizer.encode(backbone, 2**BITS), "decode": lambda: tokenizer.decode(record)}
 
 
 def peer_work(checkout, backbone):
@@ -81,14 +77,15 @@ def main():
         backbones = Sources.find([options.backbones]).backbones([])
         backbone = next(one for one in backbones if len(one) >= length).cropped(0, length)
         sides = {name: our_work(name, backbone) for name in options.profiles} | {
-            "peer": peer_work(options.checkout, backbone)
+            "shipped": inference_work(load_tokenizer("foldtoken4"), backbone),
+            "peer": peer_work(options.checkout, backbone),
         }
         work = {(side, task): run for side, tasks in sides.items() for task, run in tasks.items()}
         rounds = [[seconds(run) for run in work.values()] for _ in range(REPEATS)]
         best = dict(zip(work, np.min(rounds, 0), strict=True))
         for (side, task), ours in best.items():
             if side != "peer":
-                peer = best["peer", task.split()[0]]
+                peer = best["peer", task]
                 print(f"| {length} | {side} | {task} | {ours:.3f} | {peer:.2f} | {peer / ours:.1f} |", flush=True)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from foldlab.structure.reading import read_structure
 from foldlab.tokenizers.alignment import local_pairs, local_score
 from foldlab.tokenizers.backbone import Backbone
-from foldlab.tokenizers.foldtoken.training.relatives import find_relatives
+from foldlab.tokenizers.foldtoken.anchored.relatives import find_relatives
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.steps.aligner import GAP_EXTEND, GAP_OPEN, LetterAligner
 from helpers import rigid_motion

@@ -80,16 +80,17 @@ def convert(
     source: TokenFile,
     out: TokensOut,
     codes: Annotated[int | None, Option(help="A coarser size. Default: the same.")] = None,
+    to: Annotated[str | None, Option(help="Another tokenizer, which encodes the decoded structures.")] = None,
     tokenizer: Maker = None,
     shard: Shard = "0/1",
     vqid: Vqid = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Make coarser tokens, or another kind of file, from stored tokens alone."""
+    """Make coarser tokens, another tokenizer's, or another kind of file, from stored tokens alone."""
     from foldlab.tokenizers.bulk import convert_file
 
-    _finish(convert_file(source, out, codes, tokenizer, shard, vqid, force), as_json, _show_written)
+    _finish(convert_file(source, out, codes, tokenizer, shard, vqid, force, to), as_json, _show_written)
 
 
 @app.command()

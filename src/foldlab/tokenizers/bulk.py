@@ -7,6 +7,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from foldlab.base.code import package_hash
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, StrPaths, as_list, distinct_paths, files_signature
@@ -74,13 +76,15 @@ def convert_file(
     shard: str = "0/1",
     vqid: bool = False,
     force: bool = False,
+    to: StrPath | None = None,
 ) -> Written:
-    """To a coarser size; or, without `codes`, only to another kind of file."""
+    """To a coarser size, to the tokenizer `to`, or without either only to another kind of file."""
     source, out = Path(source), Path(out)
     model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
     _require_other_file(out, [source])
+    target = model if to is None else load_tokenizer(to)
     if codes is not None:
-        require_size(codes, model.sizes)
+        require_size(codes, target.sizes)
 
     def records() -> Iterator[TokenRecord]:
         for record in islice(read_records(source, model, is_named=tokenizer is not None), index, None, count):
@@ -91,11 +95,15 @@ def convert_file(
             yield record
 
     def convert(record: TokenRecord) -> tuple[TokenRecord, Line]:
-        return _with_line(model.convert(record, codes or record.codes), vqid)
+        size = codes or record.codes
+        if target.weights == model.weights:
+            return _with_line(model.convert(record, size), vqid)
+        sizes = np.minimum(record.residue_sizes, size)
+        return _with_line(target.encode(model.decode(record), sizes if np.ptp(sizes) else size), vqid)
 
     plan = {
         "source": files_signature([source]),
-        "weights": model.weights,
+        "weights": [model.weights, target.weights],
         "codes": codes,
         "shard": [index, count],
         "vqid": vqid,

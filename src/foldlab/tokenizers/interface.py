@@ -39,6 +39,6 @@ def tokenizer_of(path: Path, given: StrPath | None) -> Tokenizer:
 def _load(name: str, file: Path | None) -> Tokenizer:
     if name == StepTokenizer.name:
         return StepTokenizer(file or SHIPPED)
-    from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer  # Only this one needs torch.
+    from foldlab.tokenizers.foldtoken.weights import load_weights  # Only this one needs torch.
 
-    return FoldTokenizer.load(file) if file else FoldTokenizer.load()
+    return load_weights(file) if file else load_weights()

@@ -14,10 +14,13 @@ from foldlab.tokenizers.backbone import MAX_RESIDUES, Layout
 
 FORMAT_VERSION = 1
 SIZES = tuple(2**bits for bits in range(5, 13))
-PLACEMENT_BITS, SIZE_BITS = 6 * 32, 3
+PLACEMENT_BITS, SIZE_BITS, SCALE_BITS = 6 * 32, 3, 3 * 8
 _Place = Annotated[int, Field(ge=0, lt=2**31)]
 _Count = Annotated[int, Field(ge=1)]
 _Placement = Annotated[list[Annotated[float, Field(gt=-1e7, lt=1e7)]], Field(min_length=6, max_length=6)]
+
+
+_Scales = Annotated[list[Annotated[float, Field(ge=1, lt=1e7)]], Field(min_length=3, max_length=3)]
 
 
 type Line = dict[str, Any]
@@ -44,6 +47,8 @@ class TokenRecord:
     """(L,) where residues differ in size."""
     unusual: np.ndarray | None = None
     """The places of right tokens that a decoder would take for wrong ones. Without this list it trusts them all."""
+    scales: np.ndarray | None = None
+    """(3,) float32 in Å, the units of anchored tokens. Without them the decoder estimates its own."""
 
     def __repr__(self) -> str:
         return f"<TokenRecord {self.layout.name}: {plural(len(self.tokens), 'token')} of {self.codes:,} codes>"
@@ -54,9 +59,10 @@ class TokenRecord:
 
     @property
     def bits(self) -> float:
-        """Of all the geometry: tokens, placements, unusual places, and each change of size."""
+        """Of all the geometry: tokens, placements, scales, unusual places, and each change of size."""
         sizes, place = self.residue_sizes, math.log2(len(self.tokens))
         listed = 0 if self.unusual is None else len(self.unusual) * place
+        listed += 0 if self.scales is None else SCALE_BITS
         listed += np.count_nonzero(np.diff(sizes)) * (place + SIZE_BITS)
         return float(np.log2(sizes).sum() + len(self.placements) * PLACEMENT_BITS + listed)
 
@@ -91,6 +97,7 @@ class TokenRecord:
             named
             | {"tokens": self.tokens.tolist(), "placements": placements, "searched": self.searched}
             | {name: values.tolist() for name in ("sizes", "unusual") if (values := getattr(self, name)) is not None}
+            | ({} if self.scales is None else {"scales": self.scales.astype(str).astype(float).tolist()})
             | vars(self.layout)
             | {"format_version": FORMAT_VERSION}
         )
@@ -128,9 +135,9 @@ class TokenRecord:
             raise UserError(
                 f"{source}: {misfits[0]} does not fit its {size} tokens. Correct it, or keep only name and tokens."
             )
-        return cls(
-            layout, stored.tokenizer, stored.weights, stored.codes, tokens, placements, stored.searched, sizes, unusual
-        )
+        scales = None if stored.scales is None else np.array(stored.scales, np.float32)
+        made_by = stored.tokenizer, stored.weights, stored.codes
+        return cls(layout, *made_by, tokens, placements, stored.searched, sizes, unusual, scales)
 
 
 def residue_sizes(codes: int | np.ndarray, length: int, known: tuple[int, ...]) -> np.ndarray:
@@ -161,6 +168,7 @@ class _Stored(Settings):
     searched: bool = True
     sizes: list[_Place] | None = None
     unusual: list[_Place] | None = None
+    scales: _Scales | None = None
     sequence: Annotated[str, Field(pattern="^[A-Za-z]*$")] | None = None
     chain_names: list[str] | None = None
     chain_lengths: list[_Count] | None = None

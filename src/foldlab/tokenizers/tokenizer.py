@@ -112,7 +112,7 @@ class Tokenizer(ABC):
         return None
 
     def composed(self, record: TokenRecord) -> Backbone | None:
-        # The codes' steps end to end, if a network starts from them.
+        # What a network starts from, if it starts from a structure.
         return None
 
     def with_error_correction(self, record: TokenRecord) -> TokenRecord:

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from foldlab.tokenizers.foldtoken.inputs import Inputs
 from foldlab.tokenizers.foldtoken.packing import Packing
-from foldlab.tokenizers.foldtoken.training.losses import Reconstruction, moments, random_chain, superposed_error
+from foldlab.tokenizers.foldtoken.paper.losses import Reconstruction, moments, random_chain, superposed_error
 from helpers import rigid_motion
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from foldlab.tokenizers.foldtoken import quantizer
-from foldlab.tokenizers.foldtoken.quantizer import CODES, SIZES, codes_of, first_code
+from foldlab.tokenizers.foldtoken.paper import quantizer
+from foldlab.tokenizers.foldtoken.paper.quantizer import CODES, SIZES, codes_of, first_code
 from foldlab.tokenizers.foldtoken.settings import Architecture, Training
 
 

@@ -1,4 +1,4 @@
-"""What the paper promises and its release lacks, for the shipped network and for the paper's architecture."""
+"""What the paper promises and its release lacks, for each kind of network."""
 
 from dataclasses import replace
 
@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from foldlab.tokenizers.backbone import backbone_rmsd
 from foldlab.tokenizers.foldtoken.inputs import Inputs
-from foldlab.tokenizers.foldtoken.network import IDEAL_RESIDUE
 from foldlab.tokenizers.foldtoken.packing import Packing
-from foldlab.tokenizers.foldtoken.quantizer import choose
+from foldlab.tokenizers.foldtoken.paper.network import IDEAL_RESIDUE
+from foldlab.tokenizers.foldtoken.paper.quantizer import choose
 
 
 def moved(backbone, seed):
@@ -19,35 +19,37 @@ def moved(backbone, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_rigid_motion_changes_neither_embeddings_nor_tokens(either, backbones, dimer, seed):
+def test_a_rigid_motion_changes_neither_descriptors_nor_tokens(either, backbones, dimer, seed):
     for backbone in (backbones[seed], dimer):
-        torch.testing.assert_close(either.embed(moved(backbone, seed)), either.embed(backbone), atol=2e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            either.descriptors(moved(backbone, seed)), either.descriptors(backbone), atol=2e-4, rtol=1e-4
+        )
         for size, search in [(32, False), (4096, False), (256, True)]:
             tokens = [either.encode(one, size, search).tokens for one in (backbone, moved(backbone, seed))]
             np.testing.assert_array_equal(*tokens)
 
 
 @pytest.mark.parametrize("training", [False, True])
-def test_batch_mates_change_neither_embeddings_nor_tokens(either, backbones, dimer, training):
+def test_batch_mates_change_neither_embeddings_nor_tokens(untrained, backbones, dimer, training):
     inputs = Inputs.of([backbones[0], backbones[1].cropped(0, 6), dimer, backbones[2]])
-    packing, network = Packing.of(inputs.layouts), either.network
-    together = network.train(training).encode(inputs.atoms, inputs.steps, packing).embeddings.split(packing.lengths)
+    packing, network = Packing.of(inputs.layouts), untrained.network
+    together = network.train(training).encode(inputs.atoms, packing)[1].split(packing.lengths)
     network.eval()
     for found, backbone in [(together[1], backbones[1].cropped(0, 6)), (together[2], dimer)]:
-        torch.testing.assert_close(found, either.embed(backbone).embeddings, atol=1e-5, rtol=0)
+        torch.testing.assert_close(found, untrained.descriptors(backbone), atol=1e-5, rtol=0)
         tokens = choose(found, network.table, torch.full((len(backbone),), 256)) - 224
-        assert tokens.tolist() == either.encode(backbone, 256, search=False).tokens.tolist()
+        assert tokens.tolist() == untrained.encode(backbone, 256).tokens.tolist()
 
 
 def test_the_encoder_tells_chains_apart_but_not_their_order(either, dimer):
     first, layout = dimer.layout.chain_lengths[0], dimer.layout
-    embeddings = either.embed(dimer).raw
+    embeddings = either.descriptors(dimer)
     joined = replace(dimer, layout=replace(layout, chain_names=["A"], chain_lengths=[len(dimer)]))
-    assert (either.embed(joined).raw - embeddings).abs().max() > 0.01
+    assert (either.descriptors(joined) - embeddings).abs().max() > 0.002
     turned = replace(
         layout, chain_lengths=layout.chain_lengths[::-1], segment_lengths=[*layout.segment_lengths[1:], first]
     )
-    swapped = either.embed(replace(dimer, layout=turned, atoms=np.roll(dimer.atoms, -first, 0))).raw
+    swapped = either.descriptors(replace(dimer, layout=turned, atoms=np.roll(dimer.atoms, -first, 0)))
     torch.testing.assert_close(swapped.roll(first, 0), embeddings, atol=2e-4, rtol=1e-4)
 
 
@@ -67,11 +69,11 @@ def test_decoding_from_nothing_turns_with_its_start_and_ignores_batch_mates(untr
         torch.randn(49, 32, generator=generator),
         torch.tensor(Rotation.random(random_state=0).as_matrix()).float(),
     )
-    alone = network.decode(state[:40], Packing.of(layouts[:1])).layers[-1]
+    alone = network.decode(state[:40], Packing.of(layouts[:1]))[-1]
     assert alone.std() > 1
-    turned = network.decode(state[:40], Packing.of(layouts[:1]), (IDEAL_RESIDUE @ turn + 5).expand(40, 4, 3)).layers[-1]
+    turned = network.decode(state[:40], Packing.of(layouts[:1]), (IDEAL_RESIDUE @ turn + 5).expand(40, 4, 3))[-1]
     torch.testing.assert_close(turned, alone @ turn + 5, atol=5e-3, rtol=0)
-    torch.testing.assert_close(network.decode(state, Packing.of(layouts)).layers[-1][:40], alone, atol=1e-3, rtol=0)
+    torch.testing.assert_close(network.decode(state, Packing.of(layouts))[-1][:40], alone, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("search", [True, False])

@@ -78,7 +78,7 @@ def test_chains_with_fewer_residues_than_neighbours(either, backbones, length, s
     piece = backbones[0].cropped(0, length)
     decoded = either.decode(either.encode(piece, 4096, search))
     assert np.isfinite(decoded.atoms).all() and decoded.atoms.shape == piece.atoms.shape
-    assert either.composed(either.encode(piece, 32)) is None or backbone_rmsd(decoded, piece) < 1
+    assert not len(either.encode(piece, 32).placements) or backbone_rmsd(decoded, piece) < 1
 
 
 def test_a_structure_past_the_limit_is_refused(shipped):

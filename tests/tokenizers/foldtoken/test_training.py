@@ -9,10 +9,8 @@ import torch
 from foldlab.structure.writing import write_structure
 from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.foldtoken import training
-from foldlab.tokenizers.foldtoken.network import build_network
+from foldlab.tokenizers.foldtoken.paper.network import PaperNetwork
 from foldlab.tokenizers.foldtoken.training import build_task, load_profile, train_foldtoken
-from foldlab.tokenizers.foldtoken.training.examples import Examples
-from foldlab.tokenizers.foldtoken.training.relatives import find_relatives
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.training.samples import Sample
 from helpers import FOLDLAB, foldlab, foldlab_process, refused
@@ -39,7 +37,7 @@ def test_the_paper_profile_is_the_paper_s():
         "nothing",
     )
     assert (recipe.epochs, recipe.batch_size, recipe.lr, recipe.min_crop, recipe.max_crop) == (60, 8, 0.001, 5, 1024)
-    network = build_network(model, trainable=False)
+    network = PaperNetwork(model)
     # A little under the published counts: where the authors follow one linear map with another, we have one.
     for part, published in ((network.encoder, 4.31e6), (network.decoder, 4.92e6)):
         assert 0.9 * published < sum(weight.numel() for weight in part.parameters()) < published
@@ -70,45 +68,43 @@ def test_the_paper_s_architecture_learns_from_nothing_through_the_quantizer(back
     assert foldlab("tokens", "decode", tokens, *own, "--out", tmp_path / "decoded", "--json").json["structures"] == 2
 
 
-def compact_step(histones, dimer, device):
-    """The terms and the gradients of one batch with every kind of example."""
-    backbones = [*Sources.find(histones).backbones([]), dimer]
-    profile, shipped = load_profile("compact", ["training.temperatures=[[0, 1e-9]]"]), load_tokenizer("foldtoken4")
-    torch.manual_seed(0)
-    network = build_network(profile.model)
-    network.load_state_dict({name: shipped.network.get_buffer(name) for name in ("steps", "misfits")}, strict=False)
-    # Heads start at zero, and pass nothing back until they have moved.
-    for weight in network.parameters():
-        weight.data += 0.01 * torch.randn_like(weight)
-    task = build_task(network, Examples(backbones, profile, find_relatives(backbones[:2]).T), 10, device)
-    batch = task.load([Sample(seed % 3, seed) for seed in range(9)])
-    terms = task.compute(
-        {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}, 0
-    )
-    terms["loss"].backward()
-    return terms, {name: weight.grad for name, weight in network.named_parameters()}
+@pytest.fixture
+def compact_step(compact_objective, histones, dimer):
+    def step(device):
+        """The terms and the gradients of one batch with every kind of example."""
+        objective = compact_objective([*Sources.find(histones).backbones([]), dimer], noise=0.01).to(device)
+        batch = objective.load([Sample(seed % 3, seed) for seed in range(9)])
+        terms = objective(
+            {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}, 0
+        )
+        terms["loss"].backward()
+        return terms, {name: weight.grad for name, weight in objective.named_parameters()}
+
+    return step
 
 
-def test_every_part_of_compact_is_trained(histones, dimer):
-    terms, gradients = compact_step(histones, dimer, torch.device("cpu"))
-    assert {
-        "global",
-        "fragment",
-        "pair",
-        "neighbour",
-        "distance",
-        "contacts",
-        "error_logits",
-        "descriptors",
-        "choice",
-    } < set(terms)
-    idle = [name for name, gradient in gradients.items() if gradient is None or not gradient.any()]
-    assert idle == []
+def test_every_part_of_compact_is_trained(compact_step):
+    terms, gradients = compact_step("cpu")
+    assert {"bonds", "commitment", "descriptors"} < set(terms)
+    assert [name for name, gradient in gradients.items() if gradient is None or not gradient.any()] == []
+
+
+def test_compact_learns_to_beat_its_solver(compact_objective, backbones):
+    overrides = "model.rounds=[chain]", "model.window_width=32", "training.max_crop=96", "training.compared_share=0"
+    task = build_task(compact_objective(backbones, overrides, noise=0), 60)
+    ratios = []
+    for step in range(60):
+        terms = task.compute(task.load([Sample(index % 4, index) for index in range(4 * step, 4 * step + 4)]), step)
+        task.optimizer.zero_grad()
+        terms["loss"].backward()
+        task.optimizer.step(), task.scheduler.step()
+        ratios.append(terms["error_over_solver"].item())
+    assert ratios[0] == pytest.approx(1) and sum(ratios[-10:]) / 10 < 0.97
 
 
 @pytest.mark.gpu
-def test_a_gpu_computes_what_the_cpu_does(histones, dimer):
-    cpu, gpu = (compact_step(histones, dimer, torch.device(name)) for name in ("cpu", "cuda"))
+def test_a_gpu_computes_what_the_cpu_does(compact_step):
+    cpu, gpu = compact_step("cpu"), compact_step("cuda")
     assert gpu[0]["descriptors"].item() == pytest.approx(cpu[0]["descriptors"].item(), rel=0.01)
     assert all(gradient.isfinite().all() for gradient in gpu[1].values())
 
@@ -117,7 +113,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
     overrides = [
         *SMALL,
         "model.encoder_layers=1",
-        "model.decoder_layers=2",
+        "model.rounds=[chain, contacts]",
         "training.batch_size=2",
         "training.held_out_share=0",
     ]
@@ -155,6 +151,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(histones, tmp_pat
     [
         (["--profile", "huge"], "compact, paper"),
         (["--set", "model.wdth=3"], "no such setting"),
+        (["--set", "model.start=steps"], "cannot be trained"),
         (["--set", "model.heads=5"], "multiple of heads"),
         (["--set", "training.min_crop=500"], "must not exceed"),
         (["--set", "training.held_out_share=0.99999"], "not held out"),

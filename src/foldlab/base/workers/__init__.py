@@ -36,7 +36,8 @@ def map_threads[Item, Result](
 def ahead_of_use[Item](items: Iterable[Item]) -> Iterator[Item]:
     """The items, made on another thread while the ones before are used."""
     source = iter(items)
-    return chain.from_iterable(takewhile(len, map_threads(lambda _: [*islice(source, 1)], count(), threads=1)))
+    made = map_threads(lambda _: [*islice(source, 1)], count(), threads=1)
+    return chain.from_iterable(takewhile(bool, made))
 
 
 def map_processes[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -135,6 +135,7 @@ def _write_parquet(path: Path, rows: Iterable[Line]) -> None:
         "searched": pa.bool_(),
         "sizes": counts,
         "unusual": counts,
+        "scales": pa.list_(pa.float32()),
     }
     columns |= {"sequence": text, "chain_names": pa.list_(text)}
     columns |= {"chain_lengths": counts, "segment_lengths": counts, "numbers": counts, "insertion_codes": text}

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from foldlab.structure.residues import CA, O
 from foldlab.tokenizers.backbone import Backbone, Layout
-from foldlab.tokenizers.foldtoken.step_codes import steps_of
 from foldlab.tokenizers.steps.tokenizer import segments_of
-from foldlab.tokenizers.steps.units import Segment
+from foldlab.tokenizers.steps.units import Segment, true_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,8 @@ class Inputs:
             atoms.append(whole - whole[:, CA].mean(0))
             segments += own
         layouts = [backbone.layout for backbone in backbones]
-        return cls(layouts, torch.from_numpy(np.concatenate(atoms)).float(), steps_of(segments), segments)
+        steps = np.concatenate([true_steps(*segment) for segment in segments])
+        return cls(layouts, torch.from_numpy(np.concatenate(atoms)).float(), torch.from_numpy(steps).float(), segments)
 
     def to(self, device: torch.device) -> Self:
         return replace(self, atoms=self.atoms.to(device), steps=self.steps.to(device))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -50,18 +49,10 @@ class Packing:
         """Each residue's number within its structure."""
         return self.index - (self.sizes.cumsum(0) - self.sizes)[self.structure]
 
-    @property
-    def bounds(self) -> list[int]:
-        return [0, *accumulate(self.lengths)]
-
     def means(self, values: Tensor) -> Tensor:
         """(B, ...) over each structure, from (N, ...)."""
         sums = values.new_zeros(len(self.lengths), *values.shape[1:]).index_add(0, self.structure, values)
         return sums / self.sizes.view(-1, *[1] * (values.dim() - 1))
-
-    def centred(self, atoms: np.ndarray) -> np.ndarray:
-        """Each structure of (N, 4, 3) atoms about the origin."""
-        return np.concatenate([part - part.mean((0, 1)) for part in np.split(atoms, self.bounds[1:-1])])
 
     def along(self, offsets: Sequence[int]) -> tuple[Tensor, Tensor]:
         """(N, offsets) the residues that far along the chain, and whether they are in the same segment."""
@@ -69,6 +60,17 @@ class Packing:
         found = wanted.clamp(0, len(wanted) - 1)
         present = (found == wanted) & (self.segment_start[found] == self.segment_start[:, None])
         return torch.where(present, found, self.index[:, None]), present
+
+    def window(self, values: Tensor, reach: int, stride: int = 1) -> Tensor:
+        """(N, W, ...) the values up to `reach` residues each way, with zeros beyond the segment's ends."""
+        if (reach, stride) not in self._windows:
+            residues, present = self.along(range(-reach, reach + 1, stride))
+            self._windows[reach, stride] = residues.masked_fill(~present, len(values))
+        return gather(torch.cat([values, torch.zeros_like(values[:1])]), self._windows[reach, stride])
+
+    @cached_property
+    def _windows(self) -> dict[tuple[int, int], Tensor]:
+        return {}
 
     def running_sums(self, values: Tensor) -> Tensor:
         """Within each segment. In float64, so that earlier structures leave no rounding behind."""

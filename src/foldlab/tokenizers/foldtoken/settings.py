@@ -28,12 +28,14 @@ class Architecture(Settings):
     """Finer radial bases, for the four distances that tell most about a contact."""
     adapter_width: int = Field(default=1024, ge=1)
     adapter_depth: int = Field(default=6, ge=2)
-    start: Literal["nothing", "steps"] = "nothing"
-    """With `steps`, each code has a step, and the decoder refines the chain that they compose."""
+    start: Literal["nothing", "anchors", "steps"] = "nothing"
+    """What the decoder starts from. Networks that start from `steps` can be loaded, and not trained."""
     window_width: int = Field(default=128, ge=4)
-    """Of the layers that read steps along the chain."""
+    """Of the layers that read along the chain."""
+    rounds: list[Literal["chain", "contacts"]] = Field(default=["chain", "contacts", "chain"], min_length=1)
+    """From `anchors`, these take the place of `decoder_layers`: each sees neighbours along the chain, or in space."""
     search_penalty: float = Field(default=0, ge=0)
-    """In Å², what the beam search pays for each unit of cosine by which a code falls short of the encoder's choice."""
+    """From `steps`, in Å², what the search pays for each unit of cosine by which a code falls short of the best."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -60,6 +62,8 @@ class Training(Settings):
     )
     """Equation 13: the first temperature whose threshold the smoothed loss exceeds."""
     diversity_weight: float = Field(default=0.01, ge=0)
+    compared_share: float = Field(default=0.5, ge=0, le=1)
+    """From `anchors`, the share of crops that are compared with a relative, if they have one, to learn `search`."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

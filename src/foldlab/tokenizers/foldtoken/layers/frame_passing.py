@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.geometry.frames import from_quaternions, to_global
-from foldlab.tokenizers.foldtoken.network.blockgat import LENGTH_UNIT, zeroed
-from foldlab.tokenizers.foldtoken.network.graph import Graph
+from foldlab.tokenizers.foldtoken.layers.blockgat import LENGTH_UNIT, zeroed
+from foldlab.tokenizers.foldtoken.layers.graph import Graph
 from foldlab.tokenizers.foldtoken.settings import Architecture
 
 # Of a rotation's entries by rows, with 1 added to the first: four times w times its quaternion.
@@ -21,13 +21,13 @@ _TO_QUATERNION = [
     [0, -1, 0, 1, 0, 0, 0, 0, 0],
 ]
 _FINE = 0.1
-"""A start from steps needs only small moves."""
+"""A start that has the fold needs only small moves."""
 
 
 class FramePassing(nn.Module):
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.refines = size.start == "steps"
+        self.refines = size.start != "nothing"
         self.weights = nn.Linear(size.edge_width, 4)
         self.poses = (zeroed if self.refines else nn.Linear)(size.edge_width, 12)
         self.atoms = zeroed(size.width, 12)

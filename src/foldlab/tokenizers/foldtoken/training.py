@@ -1,12 +1,11 @@
 """`foldlab tokens train --tokenizer foldtoken4`, on the project's one training loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from foldlab.base.errors import UserError
 from foldlab.base.files import StrPath, StrPaths, as_list
@@ -21,20 +20,20 @@ from foldlab.nn.schedule import trapezoid
 from foldlab.tokenizers.backbone import Backbone, backbone_rmsd
 from foldlab.tokenizers.files.sources import Sources
 from foldlab.tokenizers.files.training_set import TOKENIZER, WEIGHTS_FILE, TrainedTokenizer, TrainingSet
-from foldlab.tokenizers.foldtoken.network import FoldToken, StepFoldToken, build_network
+from foldlab.tokenizers.foldtoken.anchored.objective import AnchoredObjective
+from foldlab.tokenizers.foldtoken.objective import Objective
+from foldlab.tokenizers.foldtoken.paper.objective import PaperObjective
 from foldlab.tokenizers.foldtoken.settings import PROFILES, Profile, Training
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
-from foldlab.tokenizers.foldtoken.training.examples import Examples
-from foldlab.tokenizers.foldtoken.training.objective import build_objective
-from foldlab.tokenizers.foldtoken.training.relatives import find_relatives
-from foldlab.tokenizers.foldtoken.training.step_tables import fit_step_tables
-from foldlab.tokenizers.foldtoken.weights import frozen, save_network
+from foldlab.tokenizers.foldtoken.weights import frozen, save_weights
+from foldlab.tokenizers.tokenizer import Tokenizer
 from foldlab.training import loop
 from foldlab.training.devices import World, join_world
 from foldlab.training.samples import seed_globals
 from foldlab.training.step import Task
 
 MIN_RESIDUES, MAX_RESIDUES = 32, 100_000_000
+OBJECTIVES: dict[str, type[Objective]] = {"nothing": PaperObjective, "anchors": AnchoredObjective}
 CHECKPOINTS = 10
 REPORTED_SIZES, REPORTED_STRUCTURES, REPORTED_LENGTH = (32, 256, 4096), 48, 256
 
@@ -45,7 +44,10 @@ def load_profile(name_or_file: StrPath, overrides: Sequence[str] = ()) -> Profil
     values = merge(Profile().model_dump(), read_yaml(file))
     for text in as_list(overrides):
         override(values, text)
-    return validate(Profile, values, f"{file}, with --set" if overrides else file)
+    profile = validate(Profile, values, f"{file}, with --set" if overrides else file)
+    if profile.model.start not in OBJECTIVES:
+        raise UserError("A network that starts from steps cannot be trained. Begin with the compact profile.")
+    return profile
 
 
 def train_foldtoken(
@@ -68,16 +70,17 @@ def train_foldtoken(
                 f"Training needs at least {MIN_RESIDUES} residues that are not held out. {''.join(data.failures[:1])}"
             )
         plan = _plan(settings.training, samples or math.ceil(settings.training.epochs * len(data.training)), seed)
+        kind = OBJECTIVES[settings.model.start]
+        prepared = _prepared(partial(kind.prepare, data.training, seed), work / "training", world)
         seed_globals(seed, world.device)
-        network = build_network(settings.model)
-        relatives = _prepare(network, data.training, work / "training", seed, world)
-        task = build_task(network, Examples(data.training, settings, relatives), plan.steps, world.device)
-        parameters = sum(weight.numel() for weight in network.parameters())
+        objective = kind(settings, data.training, prepared).to(world.device)
+        task = build_task(objective, plan.steps)
+        parameters = sum(weight.numel() for weight in objective.parameters())
         log.info(f"{parameters:,} parameters, {plan.samples:,} crops, on {world.describe()}.")
         reported = [
             backbone.cropped(0, REPORTED_LENGTH) for backbone in (data.held_out or data.training)[:REPORTED_STRUCTURES]
         ]
-        report = partial(_report, network, reported, "held-out" if data.held_out else "training")
+        report = partial(_report, objective, reported, "held-out" if data.held_out else "training")
         seconds = loop.train(task, plan, work / "training", world, report if world.is_main else lambda _: {}).seconds
         summary: TrainedTokenizer = {
             "tokenizer": FoldTokenizer.name,
@@ -92,25 +95,19 @@ def train_foldtoken(
         }
         if not world.is_main:
             return summary
-        trained = FoldTokenizer(frozen(network))
-        save_network(trained.network, work / WEIGHTS_FILE)
+        trained = frozen(settings.model, objective.inference_state())
+        save_weights(trained, work / WEIGHTS_FILE)
         summary["weights"] = trained.weights
-        summary["held_out_rmsd" if data.held_out else "training_rmsd"] = _errors(network, reported)
+        summary["held_out_rmsd" if data.held_out else "training_rmsd"] = _errors(trained, reported)
         return TOKENIZER.finish(work, summary)
 
 
-def build_task(network: FoldToken, examples: Examples, steps: int, device: torch.device) -> Task:
-    recipe = examples.profile.training
-    lengths = [min(len(backbone), recipe.max_crop) for backbone in examples.backbones]
-    objective = build_objective(network, recipe, float(np.mean(lengths))).to(device)
-    optimizer = (
-        Muon(network.parameters(), recipe.lr, recipe.weight_decay)
-        if recipe.optimizer == "muon"
-        else adamw(network.parameters(), recipe.lr, recipe.weight_decay)
-    )
-    names = [backbone.layout.name for backbone in examples.backbones]
+def build_task(objective: Objective, steps: int) -> Task:
+    recipe = objective.recipe
+    optimizer = (Muon if recipe.optimizer == "muon" else adamw)(objective.parameters(), recipe.lr, recipe.weight_decay)
+    names = [backbone.layout.name for backbone in objective.backbones]
     # Packed crops need no grouping by length, which would give one process all the long ones.
-    return Task(objective, optimizer, trapezoid(optimizer, steps), names, [1] * len(names), examples.load, objective)
+    return Task(objective, optimizer, trapezoid(optimizer, steps), names, [1] * len(names), objective.load, objective)
 
 
 def _plan(recipe: Training, samples: int, seed: int) -> loop.Plan:
@@ -118,33 +115,23 @@ def _plan(recipe: Training, samples: int, seed: int) -> loop.Plan:
     return loop.Plan(seed, samples, recipe.batch_size, recipe.micro_batch_size, checkpoints, recipe.clip_norm)
 
 
-def _prepare(network: FoldToken, backbones: Sequence[Backbone], folder: Path, seed: int, world: World) -> np.ndarray:
-    """Give the codes their steps, and return the relatives. Both are kept for a run that continues."""
+def _prepared(prepare: Callable[[], Arrays], folder: Path, world: World) -> Arrays:
+    """By one process, and kept for a run that continues."""
     path = folder / "prepared.safetensors"
     if world.is_main and not path.exists():
-        fitted: Arrays = {"relatives": np.zeros((4, 0), np.int32)}
-        if isinstance(network, StepFoldToken):
-            fitted = fit_step_tables(backbones, seed) | {"relatives": np.ascontiguousarray(find_relatives(backbones).T)}
-        write_arrays(path, fitted)
+        write_arrays(path, prepare())
     world.gather(None)
-    fitted = read_arrays(path)
-    relatives = fitted.pop("relatives")
-    network.load_state_dict({name: torch.from_numpy(array) for name, array in fitted.items()}, strict=False)
-    return relatives
+    return read_arrays(path)
 
 
-def _errors(network: FoldToken, backbones: Sequence[Backbone]) -> dict[str, float]:
-    tokenizer, errors = FoldTokenizer(frozen(network)), {}
-    for search in (True, False) if isinstance(network, StepFoldToken) else (False,):
-        for size in REPORTED_SIZES:
-            found = [
-                backbone_rmsd(tokenizer.decode(tokenizer.encode(truth, size, search)), truth) for truth in backbones
-            ]
-            errors[f"{size} {'searched' if search else 'plain'}"] = float(np.mean(found))
-    return errors
+def _errors(tokenizer: Tokenizer, backbones: Sequence[Backbone]) -> dict[str, float]:
+    def error(truth: Backbone, size: int) -> float:
+        return backbone_rmsd(tokenizer.decode(tokenizer.encode(truth, size)), truth)
+
+    return {f"{size} plain": float(np.mean([error(truth, size) for truth in backbones])) for size in REPORTED_SIZES}
 
 
-def _report(network: FoldToken, backbones: Sequence[Backbone], kind: str, step: int) -> dict[str, float]:
-    errors = _errors(network, backbones)
+def _report(objective: Objective, backbones: Sequence[Backbone], kind: str, step: int) -> dict[str, float]:
+    errors = _errors(frozen(objective.network.size, objective.inference_state()), backbones)
     log.info(f"Step {step:,}, {kind} RMSD in Å: {', '.join(f'{name} {error:.2f}' for name, error in errors.items())}")
     return errors

@@ -1,7 +1,11 @@
-"""Multiscale codes (section 2.3), and the stochastic quantizer (section 2.4)."""
+"""Multiscale codes (section 2.3), and the stochastic quantizer (section 2.4).
+
+The codes of all sizes lie end to end, so a *code* is a row of one table and a *token* is its number within its size.
+"""
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -16,7 +20,7 @@ CODE_WIDTH = 32
 _ROWS = 2048
 
 
-def first_code[Count: (int, Tensor)](size: Count) -> Count:
+def first_code[Count: (int, Tensor, np.ndarray)](size: Count) -> Count:
     """The sizes double, so those before one add up to it less the smallest."""
     return size - SIZES[0]
 

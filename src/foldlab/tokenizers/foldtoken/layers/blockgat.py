@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foldlab.nn.linear import FastLinear
-from foldlab.tokenizers.foldtoken.network.graph import Graph, radial_bases
+from foldlab.tokenizers.foldtoken.layers.graph import Graph, radial_bases
 from foldlab.tokenizers.foldtoken.packing import gather
 from foldlab.tokenizers.foldtoken.settings import Architecture
 

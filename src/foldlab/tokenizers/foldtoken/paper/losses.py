@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from torch import Tensor
 
 from foldlab.structure.superposition import best_rotations
-from foldlab.tokenizers.foldtoken.network.graph import nearest_residues
+from foldlab.tokenizers.foldtoken.layers.graph import nearest_residues
 from foldlab.tokenizers.foldtoken.packing import Packing, gather
 
 TERMS = ("global", "fragment", "pair", "neighbour", "distance")

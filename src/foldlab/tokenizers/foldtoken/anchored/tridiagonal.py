@@ -1,0 +1,72 @@
+"""Block-tridiagonal systems, which a chain of neighbours gives."""
+
+import numpy as np
+
+from foldlab.base.kernels import kernel
+
+
+def assemble(pairs: np.ndarray, own: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks on and above the diagonal, from each step's block over its two frames."""
+    size = pairs.shape[1] // 2
+    diagonal, upper = np.zeros((2, count, size, size))
+    diagonal[own], upper[own] = pairs[:, :size, :size], pairs[:, :size, size:]
+    diagonal[own + 1] += pairs[:, size:, size:]
+    return diagonal, upper
+
+
+def to_frames(pairs: np.ndarray, own: np.ndarray, count: int) -> np.ndarray:
+    """(count, n, ...) sums, from each step's (2n, ...) values for its two frames."""
+    sums, (first, second) = np.zeros((count, pairs.shape[1] // 2, *pairs.shape[2:])), np.split(pairs, 2, 1)
+    sums[own] = first
+    sums[own + 1] += second
+    return sums
+
+
+def to_pairs(values: np.ndarray, own: np.ndarray) -> np.ndarray:
+    return np.concatenate([values[own], values[own + 1]], 1)
+
+
+@kernel
+def solve_chain(
+    diagonal: np.ndarray, upper: np.ndarray, sums: np.ndarray, invert: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Solve a positive definite system. With `invert`, also give its inverse's blocks on and above the diagonal."""
+    inverses, gains, above = diagonal.copy(), np.zeros_like(upper), np.zeros_like(upper)
+    found, rest = np.zeros_like(sums), sums.copy()
+    for i in range(len(sums)):
+        if i:
+            _add_product(inverses[i], -1.0, upper[i - 1].T, gains[i - 1])
+            _add_product(rest[i], -1.0, upper[i - 1].T, found[i - 1])
+        _invert(inverses[i])
+        _add_product(gains[i], 1.0, inverses[i], upper[i])
+        _add_product(found[i], 1.0, inverses[i], rest[i])
+    for i in range(len(sums) - 2, -1, -1):
+        _add_product(found[i], -1.0, gains[i], found[i + 1])
+        if invert:
+            _add_product(above[i], -1.0, gains[i], inverses[i + 1])
+            _add_product(inverses[i], -1.0, above[i], gains[i].T)
+    return found, inverses, above
+
+
+@kernel
+def _add_product(out: np.ndarray, factor: float, left: np.ndarray, right: np.ndarray) -> None:
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            total = 0.0
+            for at in range(left.shape[1]):
+                total += left[row, at] * right[at, column]
+            out[row, column] += factor * total
+
+
+@kernel
+def _invert(matrix: np.ndarray) -> None:
+    """In place, by Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix."""
+    for pivot in range(len(matrix)):
+        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
+        for column in range(len(matrix)):
+            matrix[pivot, column] *= scale
+        for row in range(len(matrix)):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(len(matrix)):
+                    matrix[row, column] -= factor * matrix[pivot, column]
