@@ -34,6 +34,8 @@ class Architecture(Settings):
     """Of the layers that read along the chain."""
     rounds: list[Literal["chain", "contacts"]] = Field(default=["chain", "contacts", "chain"], min_length=1)
     """From `anchors`, these take the place of `decoder_layers`: each sees neighbours along the chain, or in space."""
+    round_neighbours: int = Field(default=14, ge=2, le=64)
+    """In space, for those rounds."""
     search_penalty: float = Field(default=0, ge=0)
     """From `steps`, in Å², what the search pays for each unit of cosine by which a code falls short of the best."""
 

@@ -69,7 +69,7 @@ class ContactRound(nn.Module):
 
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.neighbours, self.layer = size.neighbours, DecoderLayer(size)
+        self.neighbours, self.layer = size.round_neighbours, DecoderLayer(size)
         self.inputs = nn.Sequential(nn.LayerNorm(size.window_width), FastLinear(size.window_width, size.width))
         self.output = FastLinear(size.width, size.window_width)
 
