@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from foldlab.tokenizers.backbone import backbone_rmsd
+from foldlab.tokenizers.backbone import Backbone, Layout, backbone_rmsd
 from foldlab.tokenizers.foldtoken.inputs import Inputs
 from foldlab.tokenizers.foldtoken.packing import Packing
 from foldlab.tokenizers.foldtoken.paper.network import IDEAL_RESIDUE
@@ -27,6 +27,14 @@ def test_a_rigid_motion_changes_neither_descriptors_nor_tokens(either, backbones
         for size, search in [(32, False), (4096, False), (256, True)]:
             tokens = [either.encode(one, size, search).tokens for one in (backbone, moved(backbone, seed))]
             np.testing.assert_array_equal(*tokens)
+
+
+def test_a_symmetric_complex_has_the_same_anchored_tokens_in_any_pose(anchored, backbones):
+    piece = backbones[0].cropped(0, 30).atoms
+    turns = Rotation.from_rotvec([[0, 0, angle] for angle in (0, 120, 240)], degrees=True).as_matrix()
+    atoms = np.concatenate([(piece - piece.mean((0, 1)) + [15, 0, 0]) @ turn for turn in turns])
+    trimer = Backbone(replace(Layout.of_unknown_chain("trimer", 90), segment_lengths=[30] * 3), atoms)
+    np.testing.assert_array_equal(*(anchored.encode(one, 256).tokens for one in (trimer, moved(trimer, 0))))
 
 
 @pytest.mark.parametrize("training", [False, True])

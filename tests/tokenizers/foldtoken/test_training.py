@@ -90,10 +90,16 @@ def test_every_part_of_compact_is_trained(compact_step):
 
 
 def test_compact_learns_to_beat_its_solver(compact_objective, backbones):
-    overrides = "model.rounds=[chain]", "model.window_width=32", "training.max_crop=96", "training.compared_share=0"
-    task = build_task(compact_objective(backbones, overrides, noise=0), 60)
+    overrides = (
+        "model.rounds=[chain]",
+        "model.window_width=32",
+        "training.lr=0.015",
+        "training.max_crop=96",
+        "training.compared_share=0",
+    )
+    task = build_task(compact_objective(backbones, overrides, noise=0), 100)
     ratios = []
-    for step in range(60):
+    for step in range(100):
         terms = task.compute(task.load([Sample(index % 4, index) for index in range(4 * step, 4 * step + 4)]), step)
         task.optimizer.zero_grad()
         terms["loss"].backward()

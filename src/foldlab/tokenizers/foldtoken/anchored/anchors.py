@@ -15,9 +15,10 @@ _ROUNDING = 1e-3
 def principal_axes(atoms: np.ndarray) -> np.ndarray:
     """(3, 3) as columns, of the N, CA and C among (L, 4, 3) atoms. They turn with the structure."""
     centred = atoms[:, :O].reshape(-1, 3) - atoms[:, :O].mean((0, 1))
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    # An axis points the way that the chain runs. The ramp is uneven, so that a symmetric chain has a way too.
-    axes = axes * np.where(np.linspace(0, 1, len(centred)) ** 1.5 @ centred @ axes < 0, -1, 1)
+    # The ramp is uneven along the chain. It parts the equal moments of a symmetric complex, and gives each axis a way.
+    ramp = np.linspace(0, 1, len(centred)) ** 1.5
+    axes = np.linalg.eigh(centred.T * (1 + ramp / 4) @ centred)[1][:, ::-1]
+    axes = axes * np.where(ramp @ centred @ axes < 0, -1, 1)
     axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
     return axes
 

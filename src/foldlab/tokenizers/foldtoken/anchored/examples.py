@@ -51,8 +51,16 @@ def draw_relative(
     """For those residues of one backbone. `relatives` are from `find_relatives`, by column."""
     matches = relatives[1:, slice(*np.searchsorted(relatives[0], np.array([item, item + 1], np.int32)))]
     matches = matches[:, (matches[1] >= residues.start) & (matches[1] < residues.stop)]
-    if not matches.size:
+    whole = backbones[item]
+    if matches.size:
+        other = generator.choice(np.unique(matches[0]))
+        relative, pairs = backbones[other], matches[1:, matches[0] == other].T - [residues.start, 0]
+    elif len(whole.layout.chain_lengths) > 1:
+        # Complexes seldom have a relative, and the encoder must learn to read them too.
+        relative, pairs = (
+            whole.cropped(residues.start, residues.stop),
+            np.arange(len(residues)).repeat(2).reshape(-1, 2),
+        )
+    else:
         return None
-    other = generator.choice(np.unique(matches[0]))
-    noisy = replace(backbones[other], atoms=generator.normal(backbones[other].atoms, generator.uniform(0, NOISE)))
-    return noisy, matches[1:, matches[0] == other].T - [residues.start, 0]
+    return replace(relative, atoms=generator.normal(relative.atoms, generator.uniform(0, NOISE))), pairs

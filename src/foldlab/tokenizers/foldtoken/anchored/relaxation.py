@@ -26,7 +26,7 @@ _DISTANCES = np.array(
 )
 _RADII = np.array([1.42, 1.8, 1.6, 1.33])
 """In Å, of N, CA, C and O. Real atoms that are two or more residues apart seldom come nearer than their sum."""
-SWEEPS, _MARGIN, _NEIGHBOURS = 30, 0.5, 20
+ROUNDS, SWEEPS, _MARGIN, _NEIGHBOURS = 3, 12, 0.4, 16
 
 
 def relax(atoms: np.ndarray, segment_lengths: list[int]) -> np.ndarray:
@@ -36,14 +36,17 @@ def relax(atoms: np.ndarray, segment_lengths: list[int]) -> np.ndarray:
     bonded, bonded_limits = _bonded_pairs(atoms, np.diff(segments, append=-1) == 0)
     # Neighbours across a break may clash, and so count as far apart.
     places, radii = (residues + 2 * segments).repeat(ATOMS), np.tile(_RADII, len(atoms))
-    # A fixed number for each atom, so that tokens which pile all atoms up still take linear time.
-    found = KDTree(points).query(points, _NEIGHBOURS, distance_upper_bound=2 * _RADII.max() + _MARGIN)[1]
-    near = np.stack([np.arange(len(points)).repeat(_NEIGHBOURS), found.ravel()], 1)
-    near = near[near[:, 1] < len(points)]
-    near = near[places[near[:, 1]] - places[near[:, 0]] > 1]
-    limits = np.stack([radii[near].sum(1), np.full(len(near), 1e9)], 1)
-    _project(points, np.concatenate([near, bonded]), np.concatenate([limits, bonded_limits]), SWEEPS)
-    _project(points, bonded, bonded_limits, SWEEPS // 3)
+    near, moved = np.zeros((0, 2), np.int64), np.arange(len(points))
+    for _ in range(ROUNDS):
+        # A fixed number for each atom, so that tokens which pile all atoms up still take linear time.
+        found = KDTree(points).query(points[moved], _NEIGHBOURS, distance_upper_bound=2 * _RADII.max() + _MARGIN)[1]
+        pairs = np.stack([moved.repeat(_NEIGHBOURS), found.ravel()], 1)[found.ravel() < len(points)]
+        near, before = np.concatenate([near, pairs[np.abs(np.diff(places[pairs])[:, 0]) > 1]]), points.copy()
+        limits = np.stack([radii[near].sum(1), np.full(len(near), 1e9)], 1)
+        _project(points, np.concatenate([near, bonded]), np.concatenate([limits, bonded_limits]), SWEEPS)
+        if not len(moved := np.flatnonzero(np.linalg.norm(points - before, axis=1) > _MARGIN)):
+            break
+    _project(points, bonded, bonded_limits, SWEEPS)
     return points.reshape(atoms.shape)
 
 
