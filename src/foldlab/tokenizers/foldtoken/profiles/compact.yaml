@@ -13,7 +13,7 @@ model:
   neighbours: 20
   encoder_layers: 3
 training:
-  epochs: 10
+  epochs: 16
   batch_size: 16
   micro_batch_size: 8
   min_crop: 96
