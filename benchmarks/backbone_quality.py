@@ -1,11 +1,13 @@
 """How far decoded or generated backbones are from real ones, beyond what `tokens evaluate` prints.
 
 Usage: python benchmarks/backbone_quality.py decoded TOKENIZER STRUCTURES...
+       python benchmarks/backbone_quality.py solved TRAINING_SET STRUCTURES...
        python benchmarks/backbone_quality.py generated TRAINING_SET FOLDER...
 
 A clash is two backbone atoms, of residues that are not neighbours in a segment, whose van der Waals spheres overlap by
 over 0.4 Å; a nitrogen and an oxygen, which can share a hydrogen, may come as near as 2.5 Å. The bond error is the root
-mean square from Engh and Huber's lengths. The size is the radius of gyration over 2.2 Å times the length to the 0.38.
+mean square from Engh and Huber's lengths. The size is the radius of gyration over 2.2 Å times the length to the 0.38,
+and the thinnest structures are the tenth with the largest size. `solved` uses no network, in encoder or decoder.
 """
 
 import argparse
@@ -13,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 
 from foldlab.base.workers import map_processes
@@ -21,13 +24,17 @@ from foldlab.structure.secondary import HELIX, STRAND, secondary_structure
 from foldlab.tokenizers.alignment import local_pairs, superposed_pairs
 from foldlab.tokenizers.backbone import backbone_rmsd
 from foldlab.tokenizers.evaluation import read_backbones
+from foldlab.tokenizers.foldtoken.anchored.network import AnchoredNetwork
+from foldlab.tokenizers.foldtoken.anchored.step_tree import fit_step_tree
+from foldlab.tokenizers.foldtoken.settings import Architecture
+from foldlab.tokenizers.foldtoken.weights import frozen
 from foldlab.tokenizers.interface import load_tokenizer
 from foldlab.tokenizers.search.matching import best_hits
 from foldlab.tokenizers.steps.aligner import GAP_EXTEND, GAP_OPEN
 
 RADII = np.array([1.55, 1.7, 1.7, 1.52])
 BONDS = np.array([1.458, 1.525, 1.231, 1.329])
-CANDIDATES = 50
+SIZES, WRONG_SHARE, CANDIDATES = (32, 256, 4096), 0.05, 50
 
 
 def clashes(backbone):
@@ -55,30 +62,53 @@ def round_trip(tokenizer, size, numbered):
     record = tokenizer.encode(truth, size, search=False)
     decoded = tokenizer.decode(record)
 
-    def damaged(share):
-        wrong = generator.choice(len(truth), int(share * len(truth) + generator.random()), replace=False)
-        tokens = record.tokens.copy()
-        tokens[wrong] = (tokens[wrong] + generator.integers(1, size, len(wrong))) % size
-        return replace(record, tokens=tokens)
-
-    others = map(tokenizer.decode, [damaged(0.01), damaged(0.05), replace(record, scales=None)])
+    wrong = generator.choice(len(truth), int(WRONG_SHARE * len(truth) + generator.random()), replace=False)
+    tokens = record.tokens.copy()
+    tokens[wrong] = (tokens[wrong] + generator.integers(1, size, len(wrong))) % size
+    others = map(tokenizer.decode, [replace(record, tokens=tokens), replace(record, scales=None)])
     errors = [backbone_rmsd(one, truth) for one in (decoded, *others)]
     return *errors, clashes(decoded), clashes(truth), bond_error(decoded), bond_error(truth)
 
 
+def size_of(backbone):
+    return np.sqrt(backbone.atoms[:, 1].var(0).sum()) / (2.2 * len(backbone) ** 0.38)
+
+
 def decoded(name, *sources):
     tokenizer, backbones = load_tokenizer(name), read_backbones(sources, [])
-    print("| Codes | RMSD | 1% wrong | 5% wrong | No scales | Clashes | Originals' | Bond error | Originals' |")
-    for size in (32, 256, 4096):
-        means = np.mean(list(map_processes(partial(round_trip, tokenizer, size), enumerate(backbones))), 0)
-        print("", size, *(f"{value:.3f}" for value in means), "", sep=" | ", flush=True)
+    thinnest = np.argsort([*map(size_of, backbones)])[-max(1, len(backbones) // 10) :]
+    print("| Codes | RMSD | 5% wrong | No scales | Clashes | Originals' | Bond error | Originals' | Thinnest |")
+    for size in SIZES:
+        rows = np.array(list(map_processes(partial(round_trip, tokenizer, size), enumerate(backbones))))
+        print(
+            "",
+            size,
+            *(f"{value:.3f}" for value in (*rows.mean(0), rows[thinnest, 0].mean())),
+            "",
+            sep=" | ",
+            flush=True,
+        )
+
+
+def solved(training_set, *sources):
+    """An untrained network changes nothing, as its heads start at zero."""
+    size = Architecture(start="anchors", rounds=["chain"], window_width=4)
+    tree = {
+        name: torch.from_numpy(array) for name, array in fit_step_tree(read_backbones([training_set], []), 0).items()
+    }
+    tokenizer = frozen(size, AnchoredNetwork(size).state_dict() | tree)
+
+    def errors(truth):
+        return [backbone_rmsd(tokenizer.composed(tokenizer.encode(truth, codes)), truth) for codes in SIZES]
+
+    for source in sources:
+        print(source, np.mean(list(map_processes(errors, read_backbones([source], []))), 0).round(3), flush=True)
 
 
 def shape(backbone):
-    chain, centred = backbone.to_structure().chains[0], backbone.atoms[:, 1] - backbone.atoms[:, 1].mean(0)
+    chain = backbone.to_structure().chains[0]
     states = secondary_structure(chain.aatype, chain.positions, chain.mask)
-    size = np.sqrt(np.square(centred).sum(1).mean()) / (2.2 * len(backbone) ** 0.38)
-    return size, clashes(backbone), (states == HELIX).mean(), (states == STRAND).mean()
+    return size_of(backbone), clashes(backbone), (states == HELIX).mean(), (states == STRAND).mean()
 
 
 def generated(training_set, *folders):
@@ -103,7 +133,7 @@ def generated(training_set, *folders):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["decoded", "generated"])
+    parser.add_argument("task", choices=["decoded", "solved", "generated"])
     parser.add_argument("arguments", nargs="+")
     options = parser.parse_args()
-    {"decoded": decoded, "generated": generated}[options.task](*options.arguments)
+    {"decoded": decoded, "solved": solved, "generated": generated}[options.task](*options.arguments)

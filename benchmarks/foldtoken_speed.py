@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/foldtoken_speed.py FOLDTOKEN_CHECKOUT BACKBONES.jsonl [--lengths 128 512 1024]
 
-The checkout is FoldToken_open, and its own requirements must be importable. It has no weights for this, so it and both
-profiles have random ones, beside the shipped weights. Encoding and decoding are at 256 codes. Training
-is one crop's forward and backward pass and an optimizer step. The sides take turns, and each time is the best of three.
+The checkout is FoldToken_open, and its own requirements must be importable. It has no weights for this, so both
+full-size networks have random ones; `compact` encodes and decodes with the shipped weights, at 256 codes. Training is
+one crop's forward and backward pass and an optimizer step. The sides take turns, and each time is the best of three.
 """
 
 import argparse
@@ -36,19 +36,22 @@ def our_work(name, backbone):
     # As its own relative, so that the step has a second structure to describe.
     relatives = np.stack([np.zeros(length), np.zeros(length), np.arange(length), np.arange(length)]).astype(np.int32)
     objective = kind(profile, [backbone], kind.prepare([backbone], 0) | {"relatives": relatives})
-    task, tokenizer = build_task(objective, 1000), frozen(profile.model, objective.inference_state())
+    task = build_task(objective, 1000)
+    tokenizer = (
+        load_tokenizer("foldtoken4") if name == "compact" else frozen(profile.model, objective.inference_state())
+    )
+    record = tokenizer.encode(backbone, 2**BITS)
 
     def train():
         task.optimizer.zero_grad()
         task.compute(task.load([Sample(0, 0)]), 0)["loss"].backward()
         task.optimizer.step()
 
-    return inference_work(tokenizer, backbone) | {"train": train}
-
-
-def inference_work(tokenizer, backbone):
-    record = tokenizer.encode(backbone, 2**BITS)
-    return {"encode": lambda: tokenizer.encode(backbone, 2**BITS), "decode": lambda: tokenizer.decode(record)}
+    return {
+        "encode": lambda: tokenizer.encode(backbone, 2**BITS),
+        "decode": lambda: tokenizer.decode(record),
+        "train": train,
+    }
 
 
 def peer_work(checkout, backbone):
@@ -77,7 +80,6 @@ def main():
         backbones = Sources.find([options.backbones]).backbones([])
         backbone = next(one for one in backbones if len(one) >= length).cropped(0, length)
         sides = {name: our_work(name, backbone) for name in options.profiles} | {
-            "shipped": inference_work(load_tokenizer("foldtoken4"), backbone),
             "peer": peer_work(options.checkout, backbone),
         }
         work = {(side, task): run for side, tasks in sides.items() for task, run in tasks.items()}

@@ -47,10 +47,10 @@ BUILD_MODEL, RUN_BATCH = hooks.build_model, hooks.run_batch
 
 
 class Tokens:
-    """A head for each residue's foldtoken4 token. That tokenizer was fitted elsewhere, which no track would allow."""
+    """A head for each residue's foldtoken4-1 token. That was fitted elsewhere, which no track would allow."""
 
     def __init__(self, as_output):
-        self.as_output, self.tokenizer, self.logits = as_output, load_tokenizer("foldtoken4"), None
+        self.as_output, self.tokenizer, self.logits = as_output, load_tokenizer("foldtoken4-1"), None
 
     def build_model(self, cfg):
         model = BUILD_MODEL(cfg)

@@ -1,6 +1,6 @@
 """Train a small language model on structure tokens, and write the backbones that it generates.
 
-Usage: python examples/token_language_model.py STRUCTURES... --tokenizer MY_TOKENIZER --out generated/
+Usage: python examples/token_language_model.py STRUCTURES...  --out generated/
 """
 
 import argparse
@@ -64,9 +64,9 @@ def generate(model, lengths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("structures", nargs="+")
-    parser.add_argument("--tokenizer", required=True)
+    parser.add_argument("--tokenizer", default="foldtoken4")
     parser.add_argument("--out", type=Path, required=True)
-    for name, default in {"codes": 256, "steps": 2000, "width": 192, "samples": 100}.items():
+    for name, default in {"codes": 256, "steps": 1000, "width": 128, "samples": 100}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     torch.manual_seed(0)

@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """Two processes then compile different kernels at first, and neither is left with a long file at the end."""
-    first = "test_predict", "test_tokenizer", "test_training", "test_loop", "test_report", "test_doc_examples"
+    first = "test_predict", "test_composed", "test_training", "test_loop", "test_report", "test_doc_examples"
     first += "test_sealing", "test_studies", "test_token_pages", "test_token_files", "test_killing", "test_steps"
     items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
 

@@ -190,8 +190,8 @@ def test_biotite_gets_the_atoms_that_it_reads_itself(histone, sample):
         foldlab.from_biotite(ours[:0])
 
 
-@pytest.mark.parametrize("name", ["steps", "foldtoken4"])
-def test_arrays_become_tokens_and_come_back_in_their_own_form(chain, name):
+@pytest.mark.parametrize(("name", "limit"), [("steps", 0.3), ("foldtoken4-1", 0.3), ("foldtoken4", 0.6)])
+def test_arrays_become_tokens_and_come_back_in_their_own_form(chain, name, limit):
     tokenizer, atoms = foldlab.load_tokenizer(name), chain.positions[:, :4]
     whole, part = tokenizer.encode_arrays([atoms, atoms[:30]], codes=512)
     np.testing.assert_array_equal(tokenizer.encode_arrays(atoms, codes=512), whole)
@@ -200,7 +200,7 @@ def test_arrays_become_tokens_and_come_back_in_their_own_form(chain, name):
     assert padded.tolist() == [whole.tolist(), part.tolist() + [-1] * (len(atoms) - 30)]
     decoded = tokenizer.decode_arrays(padded, codes=512)
     np.testing.assert_allclose(decoded[1, :30], tokenizer.decode_arrays([part], codes=512)[0], atol=1e-3)
-    assert rmsd(atoms.reshape(-1, 3), decoded[0].numpy().reshape(-1, 3)) < 0.3 and not decoded[1, 30:].any()
+    assert rmsd(atoms.reshape(-1, 3), decoded[0].numpy().reshape(-1, 3)) < limit and not decoded[1, 30:].any()
     for call, given in (
         (tokenizer.encode_arrays, chain.positions),
         (tokenizer.decode_arrays, [3, 512]),

@@ -9,6 +9,7 @@ from foldlab.benchmark.results import Run
 from foldlab.data.store import Dataset
 from foldlab.splits.stored import Benchmark, PrivateFolder
 from foldlab.structure.reading import read_structure
+from foldlab.structure.superposition import rmsd
 from helpers import FILES, foldlab
 
 
@@ -69,3 +70,11 @@ def test_token_files_decode_to_their_structure(stored, chain, tmp_path, name, to
     decoded = read_structure(tmp_path / "1a7w_A.cif").chains[0]
     assert decoded.sequence == chain.sequence
     assert np.sqrt(np.square(decoded.positions - chain.positions)[:, :4].sum(-1).mean()) < 0.6
+
+
+@pytest.mark.parametrize("name", ["anchored.jsonl", "anchored-regions.parquet"])
+def test_anchored_token_files_decode_to_their_structure_in_its_own_pose(stored, chain, tmp_path, name):
+    assert foldlab("tokens", "decode", stored / name, "--out", tmp_path).status == 0
+    decoded = read_structure(tmp_path / "1a7w_A.cif").chains[0]
+    assert decoded.sequence == chain.sequence
+    assert rmsd(*(one.positions[:, :4].reshape(-1, 3) for one in (decoded, chain))) < 0.6

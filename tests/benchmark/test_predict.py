@@ -70,3 +70,17 @@ def test_every_input_is_checked_before_any_is_predicted(predict, tmp_path, text,
 def test_dna_and_rna_are_not_folded(predict, tmp_path, sequence):
     (tmp_path / "in.fa").write_text(f">silk\nGAGAGAGAGAGAGAGA\n>gene\n{sequence}\n")
     assert refused(predict(tmp_path / "in.fa"), "gene is DNA or RNA")
+
+
+def test_rows_past_the_depth_of_training_are_read(tmp_path, tiny_run):
+    rows = ["".join(row) for row in np.random.default_rng(0).choice([*"ACDEFGHIKLMNPQRSTVWY"], (300, 24))]
+    for name, count in (("deep", 300), ("top", 192), ("lone", 1)):
+        (tmp_path / f"{name}.a3m").write_text("".join(f">row\n{row}\n" for row in rows[:count]))
+    outcome = foldlab("predict", *tmp_path.glob("*.a3m"), "--model", tiny_run, "--out", tmp_path / "out", "--json")
+    found = {row["name"]: row for row in outcome.json["predictions"]}
+    assert [(found[name]["msa_rows"], found[name]["effective_rows"]) for name in ("deep", "lone")] == [
+        (300, 300),
+        (1, 1),
+    ]
+    deep, top = (read_structure(found[name]["path"]).chains[0].positions for name in ("deep", "top"))
+    assert not np.array_equal(deep, top) and "lone sequence" in outcome.stderr

@@ -21,7 +21,15 @@ from foldlab.benchmark.entries.hooks import Hooks
 from foldlab.benchmark.entries.recipes import CODE_COPY, Recipe, load_recipe, resolve, validated
 from foldlab.benchmark.results import FLOORS, Run
 from foldlab.benchmark.tracks import DEFAULT_TRACK, load_track
-from foldlab.data.alignments import Alignment, is_alignment_file, is_nucleic_acid, parse_sequence, read_queries
+from foldlab.data.alignments import (
+    MAX_ROWS,
+    Alignment,
+    is_alignment_file,
+    is_nucleic_acid,
+    parse_sequence,
+    read_queries,
+)
+from foldlab.data.diversity import diverse_rows, effective_rows
 from foldlab.data.example import alignment_features
 from foldlab.folding import shipped
 from foldlab.structure.record import MADE_BY_FOLDLAB, Chain, Structure
@@ -43,6 +51,13 @@ class Prediction(Structure):
     """(L,) the lDDT-CA that the model expects of each residue, from 0 to 100, if it gives one."""
     contacts: np.ndarray | None
     """(L, L) the probability that two residues' CB atoms lie within 8 Å, if the model gives one."""
+    msa: np.ndarray
+    """(N, L) the rows of the alignment that the model read."""
+
+    @property
+    def effective_rows(self) -> float:
+        """Those rows, with each family that is 80% alike counted once. A fold seldom comes from a few."""
+        return effective_rows(self.msa)
 
     def __repr__(self) -> str:
         confidence = "" if self.plddt is None else f", mean pLDDT {self.plddt.mean():.1f}"
@@ -58,14 +73,17 @@ def load_model(name_or_run: StrPath | Run = shipped.NAME, device: str = "auto", 
         name_or_run = Run(name_or_run)
     with using_device(device) as world:
         if isinstance(name_or_run, Run):
-            return Model.of_run(name_or_run, world, trusted)
-        if (name := str(name_or_run).lower()) == shipped.NAME:
-            return Model.shipped(world)
-        if name in FLOORS:
-            return Model.of_recipe(name, world)
-    raise UserError(
-        f"There is no model {name_or_run}. Give a run's folder, or one of: {shipped.NAME}, {', '.join(FLOORS)}."
-    )
+            model = Model.of_run(name_or_run, world, trusted)
+        elif (name := str(name_or_run).lower()) == shipped.NAME:
+            model = Model.shipped(world)
+        elif name in FLOORS:
+            model = Model.of_recipe(name, world)
+        else:
+            raise UserError(
+                f"There is no model {name_or_run}. Give a run's folder, or one of: {shipped.NAME}, {', '.join(FLOORS)}."
+            )
+    # Somebody's own code may not bear more rows than it was trained on.
+    return replace(model, deepest=max(MAX_ROWS, model.msa_depth)) if model.recipe.is_built_in else model
 
 
 def require_foldable(alignment: Alignment, name: str) -> None:
@@ -85,6 +103,7 @@ class Model:
     """The torch module that the recipe builds."""
     world: World
     weights: Path | None = None
+    deepest: int | None = None
 
     @classmethod
     def build(cls, recipe: Recipe, world: World) -> Self:
@@ -131,6 +150,14 @@ class Model:
         """How many weights are trainable."""
         return sum(weight.numel() for weight in self.network.parameters() if weight.requires_grad)
 
+    @property
+    def msa_depth(self) -> int:
+        """The most rows of an alignment that it reads. Of a deeper one, `predict` takes the most diverse."""
+        return self.deepest or self.recipe.runner.data.msa_depth
+
+    def features(self, alignment: Alignment) -> Arrays:
+        return alignment_features(diverse_rows(alignment, self.msa_depth))
+
     def predict(self, query: Alignment | StrPath, name: str | None = None) -> Prediction:
         """Fold one chain, given as an alignment, the path of one, or a sequence in one-letter codes."""
         if isinstance(query, Alignment):
@@ -144,7 +171,7 @@ class Model:
         name, alignment = name or queries[0][0], queries[0][1]
         require_foldable(alignment, name)
         with using_device(str(self.world.device)):
-            return self.fold(name, alignment_features(alignment), with_contacts=True)
+            return self.fold(name, self.features(alignment), with_contacts=True)
 
     def fold_guarded(self, examples: Iterable[tuple[str, Arrays]], count: int) -> dict[str, np.ndarray]:
         # Predicting may not change a trainable weight. A model may swap in averaged ones in evaluation mode.
@@ -164,7 +191,7 @@ class Model:
         # One chain at a time, from the same random state, so that no chain's prediction depends on another.
         runner, cfg = self.recipe.runner, self.recipe.config | ({"_contacts": True} if with_contacts else {})
         seed_globals(runner.seed, self.world.device)
-        batch = self.world.place(prediction_batch([name], [features], runner.data.msa_depth))
+        batch = self.world.place(prediction_batch([name], [features], self.msa_depth))
         answer = self.hooks.run_batch(self.network.eval(), batch, cfg, training=False)
         length = len(features["aatype"])
 
@@ -178,4 +205,12 @@ class Model:
             (Chain.from_atoms(features["aatype"], atoms, b_factors=plddt),),
             output("contacts", 1, length, length),
         )
-        return Prediction(name, chains, predicted=MADE_BY_FOLDLAB, atoms=atoms, plddt=plddt, contacts=contacts)
+        return Prediction(
+            name,
+            chains,
+            predicted=MADE_BY_FOLDLAB,
+            atoms=atoms,
+            plddt=plddt,
+            contacts=contacts,
+            msa=features["msa"][: self.msa_depth],
+        )

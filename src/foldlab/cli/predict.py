@@ -27,9 +27,16 @@ def predict(
     def show(summary: Predictions) -> None:
         rows = summary["predictions"]
         cells = (
-            [row["path"], row["residues"], row["msa_rows"], "kept" if row["kept"] else row["plddt"]] for row in rows
+            [
+                row["path"],
+                row["residues"],
+                row["msa_rows"],
+                row["effective_rows"],
+                "kept" if row["kept"] else row["plddt"],
+            ]
+            for row in rows
         )
-        table(["File", "Residues", "Rows", "Mean pLDDT"], cells)
+        table(["File", "Residues", "Rows", "Effective rows", "Mean pLDDT"], cells)
 
     with others_print_to_stderr():
         summary = predict_files(inputs, out, model, format, device, trusted, force)

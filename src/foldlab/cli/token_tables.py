@@ -27,7 +27,7 @@ def show_evaluation(found: Evaluation) -> None:
             finest = coarse["from_codes"]
     table(header, rows)
     if composed:
-        print("\nRMSD of the composed steps that the decoder starts from, and of its result:")
+        print("\nRMSD of what the decoder's network starts from, and of its result:")
         table(["Codes", "Start", "Decoded", "Start, 1% wrong", "Decoded, 1% wrong"], composed)
     if translated:
         print(f"\nTokens translated from {finest} codes, against direct ones:")

@@ -27,7 +27,7 @@ Maker = Annotated[
     Option("--tokenizer", help="What made the tokens. Default: the built-in one that the file names."),
 ]
 Page = Annotated[Path | None, Option("--out", help="Also write a page, such as tokens.html.")]
-Search = Annotated[bool, Option(help="Choose tokens by beam search, and not each by itself.")]
+Search = Annotated[bool, Option(help="steps and foldtoken4-1: choose tokens by beam search.")]
 Shard = Annotated[str, Option(metavar="i/n", help="Only every n-th structure, for a job array.")]
 Vqid = Annotated[bool, Option("--vqid", help="Write FoldToken's vqid lines, which cannot be decoded again.")]
 
@@ -62,7 +62,7 @@ def decode(
     out: Annotated[Path, Option(help="A folder for structure files, or a .jsonl file for FoldToken's form.")],
     tokenizer: Maker = None,
     codes: Annotated[int | None, Option(help="The size of bare lists, which need --tokenizer too.")] = None,
-    mend: Annotated[bool, Option("--mend", help="foldtoken4: replace doubtful tokens in bare lists too.")] = False,
+    mend: Annotated[bool, Option("--mend", help="foldtoken4-1: replace doubtful tokens in bare lists too.")] = False,
     format: Annotated[str, Option(help="cif or pdb.")] = "cif",
     shard: Shard = "0/1",
     force: Force = False,

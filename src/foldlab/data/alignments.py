@@ -17,6 +17,8 @@ FASTA_EXTENSIONS = (".fasta", ".fa", ".faa", ".fas")
 EXTENSIONS = (".a3m", ".a2m", ".sto", ".stk", ".stockholm", ".aln", ".afa", *FASTA_EXTENSIONS)
 MAX_ROWS = 2048
 """How many of a file's rows are taken, as in the official data."""
+MAX_CANDIDATES = 16_384
+"""How many rows are read for a prediction, evenly from the whole file."""
 MAX_LETTERS, MAX_QUERIES = 1 << 27, 100_000
 
 Record = tuple[str, str]
@@ -62,13 +64,17 @@ def read_alignment(path: StrPath, max_rows: int = MAX_ROWS) -> Alignment:
 
     The first `max_rows` rows are taken. Columns where the query has a gap are dropped, and equal rows are merged.
     """
-    path = Path(path)
+    return _parse_alignment(_alignment_text(Path(path)), Path(path), max_rows)
+
+
+def _alignment_text(path: Path) -> str:
     if not is_alignment_file(path):
         raise UserError(f"{path} is not an alignment: its name must end in {', '.join(EXTENSIONS)}, or those and .gz.")
-    return _parse_alignment(read_text(path), path, max_rows)
+    return read_text(path)
 
 
-def _parse_alignment(text: str, path: Path, max_rows: int) -> Alignment:
+def _parse_alignment(text: str, path: Path, max_rows: int | None) -> Alignment:
+    """The first `max_rows`, or without that, rows from all of the text."""
     text = text.lstrip()
     if _COLABFOLD_COMPLEX.match(text):
         raise UserError(f"{path} is ColabFold's alignment of a complex. Give one alignment for each chain.")
@@ -76,16 +82,18 @@ def _parse_alignment(text: str, path: Path, max_rows: int) -> Alignment:
     records = list(islice(_fasta_records(text, path) if is_fasta else _line_records(text), max_rows))
     if not records or not records[0][1].strip("-."):
         raise UserError(f"{path} holds no query sequence.")
+    stride = -(-len(records) // (max_rows or MAX_CANDIDATES))
+    numbers, records = range(1, len(records) + 1, stride), records[::stride]
     if sum(len(row) for _, row in records) > MAX_LETTERS:
-        raise UserError(f"{path} has more than {MAX_LETTERS:,} letters in its first {max_rows:,} rows, the limit.")
-    rows = [_checked_row(record, number, path) for number, record in enumerate(records, 1)]
+        raise UserError(f"{path} has more than {MAX_LETTERS:,} letters in the {len(records):,} rows read, the limit.")
+    rows = [_checked_row(record, number, path) for number, record in zip(numbers, records, strict=True)]
     # Lower case marks insertions in a3m; other tools use it freely, in rows of one length.
     marks_insertions = split_name(path)[1] in (".a3m", ".a2m") or (is_fasta and len(set(map(len, rows))) > 1)
     if marks_insertions and not rows[0].islower():
         rows = [row.replace(b".", b"") for row in rows]
     else:
         rows = [row.upper() for row in rows]
-    return _tabulate(rows, [name for name, _ in records], path)
+    return _tabulate(rows, [f"{number} ({name})" for number, (name, _) in zip(numbers, records, strict=True)], path)
 
 
 def parse_sequence(text: str) -> Alignment:
@@ -100,11 +108,11 @@ def read_queries(path: Path) -> list[tuple[str, Alignment]]:
     """Each record of a FASTA file without gaps, by its own name; any other alignment whole, by the file's."""
     stem, extension = split_name(path)
     if extension not in FASTA_EXTENSIONS:
-        return [(stem, read_alignment(path))]
+        return [(stem, _parse_alignment(_alignment_text(path), path, None))]
     text = read_text(path)
     records = list(islice(_fasta_records(text, path), MAX_QUERIES + 1))
     if not records or any("-" in sequence or "." in sequence for _, sequence in records):
-        return [(stem, _parse_alignment(text, path, MAX_ROWS))]
+        return [(stem, _parse_alignment(text, path, None))]
     if len(records) > MAX_QUERIES:
         raise UserError(f"{path} has more than {MAX_QUERIES:,} sequences, the limit. Split it up.")
     queries = []
@@ -159,7 +167,7 @@ def _tabulate(rows: list[bytes], names: list[str], path: Path) -> Alignment:
     if len(uneven := np.flatnonzero(widths != widths[0])):
         row = uneven[0]
         raise UserError(
-            f"{path}, record {row + 1} ({names[row]}) has {widths[row]} columns, but the query has {widths[0]}. "
+            f"{path}, record {names[row]} has {widths[row]} columns, but the query has {widths[0]}. "
             "The file is cut short, or its sequences are not aligned."
         )
     columns = columns.reshape(len(rows), -1)

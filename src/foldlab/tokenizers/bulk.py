@@ -123,11 +123,11 @@ def decode_file(
 ) -> Written:
     """To FoldToken's JSON Lines if `out` ends in `.jsonl`, and otherwise to a folder of structure files.
 
-    A bare list of integers needs `tokenizer` and `codes`. With `mend`, foldtoken4 replaces doubtful tokens also in
-    records that do not list their `unusual` ones. The whole file is checked before anything is written.
+    A bare list of integers needs `tokenizer` and `codes`. With `mend`, foldtoken4-1 replaces doubtful tokens also
+    in records that do not list their `unusual` ones. The whole file is checked before anything is written.
     """
     source, out = Path(source), Path(out)
-    model, (index, count) = tokenizer_of(source, tokenizer), _parse_shard(shard)
+    model, (index, count) = tokenizer_of(source, tokenizer, codes), _parse_shard(shard)
     _require_other_file(out, [source])
     extension = structure_extension(format)
 

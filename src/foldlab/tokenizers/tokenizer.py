@@ -39,6 +39,8 @@ class Tokenizer(ABC):
     """The name of the weights, which every record repeats."""
     sizes: tuple[int, ...]
     """The numbers of codes that it offers."""
+    searches: bool = True
+    """Whether `search` changes its tokens."""
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.weights}: {self.sizes[0]:,} to {self.sizes[-1]:,} codes>"
@@ -117,7 +119,7 @@ class Tokenizer(ABC):
 
     def with_error_correction(self, record: TokenRecord) -> TokenRecord:
         # Decoding the result replaces the tokens that are likelier wrong than right.
-        raise UserError(f"{self.weights} cannot tell a wrong token. Leave out --mend, or use the shipped foldtoken4.")
+        raise UserError(f"{self.weights} cannot tell a wrong token. Leave out --mend, or use foldtoken4.")
 
 
 def transitions(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:

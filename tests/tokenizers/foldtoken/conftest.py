@@ -38,6 +38,11 @@ def shipped():
     return load_tokenizer("foldtoken4")
 
 
+@pytest.fixture(scope="session")
+def composed():
+    return load_tokenizer("foldtoken4-1")
+
+
 def shaken(network, noise):
     """Heads start at zero, and hide what is before them until they have moved."""
     torch.manual_seed(0)
@@ -79,6 +84,6 @@ def anchored(compact_objective):
     return frozen(network.size, network.state_dict())
 
 
-@pytest.fixture(params=["shipped", "untrained", "anchored"])
+@pytest.fixture(params=["shipped", "composed", "untrained"])
 def either(request):
     return request.getfixturevalue(request.param)

@@ -98,9 +98,9 @@ def test_spoilt_scales_are_named(anchored, folder, dimer, tmp_path, scales):
     assert refused(foldlab("tokens", "decode", *arguments), "scales")
 
 
-def test_convert_moves_a_file_to_other_weights(anchored, shipped, folder, dimer, tmp_path):
+def test_convert_moves_a_file_to_other_weights(anchored, composed, folder, dimer, tmp_path):
     sizes = np.where(np.arange(len(dimer)) < 20, 256, 4096)
-    (tmp_path / "old.jsonl").write_text(json.dumps(shipped.encode(dimer, sizes).to_stored()))
+    (tmp_path / "old.jsonl").write_text(json.dumps(composed.encode(dimer, sizes).to_stored()))
     convert = "tokens", "convert", tmp_path / "old.jsonl", "--out"
     assert foldlab(*convert, tmp_path / "new.jsonl", "--to", folder).status == 0
     (record,) = read_records(tmp_path / "new.jsonl", anchored)
@@ -109,9 +109,9 @@ def test_convert_moves_a_file_to_other_weights(anchored, shipped, folder, dimer,
     assert foldlab(*convert, tmp_path / "steps.jsonl", "--to", "steps", "--codes", 256).status == 0
 
 
-def test_the_example_generates_backbones(folder, sample, tmp_path):
+def test_the_example_generates_backbones(sample, tmp_path):
     command = [sys.executable, ROOT / "examples/token_language_model.py", *sorted(sample.glob("*.pdb"))[:12]]
-    options = ["--tokenizer", folder, "--steps", "30", "--width", "32", "--samples", "3", "--out", tmp_path]
+    options = ["--steps", "30", "--width", "32", "--samples", "3", "--out", tmp_path]
     done = subprocess.run([*command, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("*.cif"))) == 3 and float(done.stdout.split()[-1]) < 8

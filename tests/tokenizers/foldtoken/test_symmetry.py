@@ -85,7 +85,7 @@ def test_decoding_from_nothing_turns_with_its_start_and_ignores_batch_mates(untr
 
 
 @pytest.mark.parametrize("search", [True, False])
-def test_decoding_from_steps_turns_with_the_placements(shipped, dimer, search):
-    here, there = (shipped.decode(shipped.encode(one, 1024, search)) for one in (dimer, moved(dimer, 0)))
+def test_decoding_from_steps_turns_with_the_placements(composed, dimer, search):
+    here, there = (composed.decode(composed.encode(one, 1024, search)) for one in (dimer, moved(dimer, 0)))
     assert backbone_rmsd(here, there) < 0.01
     np.testing.assert_allclose(there.atoms, moved(here, 0).atoms, atol=0.05)

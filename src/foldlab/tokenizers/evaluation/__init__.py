@@ -86,7 +86,7 @@ def measured(model: Tokenizer, backbones: Sequence[Backbone], search: bool) -> M
     return Measured(
         tokenizer=model.name,
         weights=model.weights,
-        search=search,
+        search=search and model.searches,
         structures=structures,
         residues=residues,
         failures=[],

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import batched
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,8 @@ def require_token_path(path: Path, allowed: tuple[str, ...] = (".jsonl", ".parqu
         raise UserError(f"{path} must be a file whose name ends in {' or '.join(allowed)}.")
 
 
-def first_tokenizer_name(path: Path) -> object:
-    first = next((values for _, values in _stored_values(path)), None)
-    return first.get("tokenizer") if isinstance(first, dict) else None
+def first_lines(path: Path, count: int) -> list[Line]:
+    return [values for _, values in islice(_stored_values(path), count) if isinstance(values, dict)]
 
 
 def read_records(

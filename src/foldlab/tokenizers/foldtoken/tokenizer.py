@@ -42,6 +42,7 @@ class FoldTokenizer[Network: nn.Module](Tokenizer):
 
     name = "foldtoken4"
     sizes: tuple[int, ...] = SIZES
+    searches = False
 
     def __init__(self, network: Network) -> None:
         self.network = network

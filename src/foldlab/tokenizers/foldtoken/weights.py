@@ -24,13 +24,16 @@ from foldlab.tokenizers.foldtoken.paper.tokenizer import PaperTokenizer
 from foldlab.tokenizers.foldtoken.settings import Architecture
 from foldlab.tokenizers.foldtoken.tokenizer import FoldTokenizer
 
-SHIPPED = Path(__file__).with_name("foldtoken4-1.safetensors")
-"""Token files name these weights, so they never change. Retrained ones get a new file beside them."""
 _BY_START: dict[str, tuple[type, type]] = {
     "nothing": (PaperNetwork, PaperTokenizer),
     "anchors": (AnchoredNetwork, AnchoredTokenizer),
     "steps": (ComposedNetwork, ComposedTokenizer),
 }
+
+
+def shipped_file(name: str) -> Path:
+    """Token files name these weights, so they never change. Retrained ones get a new file beside them."""
+    return Path(__file__).with_name(f"{name}.safetensors")
 
 
 def frozen(size: Architecture, state: Mapping[str, Tensor]) -> FoldTokenizer[Any]:
@@ -48,7 +51,7 @@ def save_weights(tokenizer: FoldTokenizer[Any], path: Path) -> None:
     write_bytes(path, safetensors.numpy.save(arrays, {"architecture": tokenizer.network.size.model_dump_json()}))
 
 
-def load_weights(path: Path = SHIPPED) -> FoldTokenizer[Any]:
+def load_weights(path: Path) -> FoldTokenizer[Any]:
     try:
         content = path.read_bytes()
         state = safetensors.torch.load(content)

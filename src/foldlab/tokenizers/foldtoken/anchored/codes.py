@@ -4,6 +4,8 @@ The step codes of all sizes are the nodes of one tree, and those at depth d are 
 each depth and a column for each leaf, and holds the nodes above that leaf.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from foldlab.tokenizers.records import SIZES
@@ -14,6 +16,9 @@ DEEPEST = int(DEPTHS[-1])
 LEAVES, NODES = 1 << DEEPEST, 2 << DEEPEST
 _BEND = 0.7
 """In radians. The levels' edges are the tangents of even angles up to this, so most residues get narrow cells."""
+
+
+_ENOUGH_RESIDUES, _UNCLEAR = 25, (0.7, 0.85)
 
 
 def step_depths(sizes: np.ndarray) -> np.ndarray:
@@ -61,3 +66,11 @@ def code_vectors(paths: np.ndarray, size: int) -> np.ndarray:
     vectors[np.arange(size), paths[1 : depth + 1, leaves]] = 0.7 ** np.arange(depth)[:, None]
     vectors[:, NODES : NODES + bits] = (2 * (levels[:, None] >> np.arange(bits)[::-1] & 1) - 1) * 0.7 ** np.arange(bits)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def are_anchored(chains: Sequence[tuple[np.ndarray, np.ndarray]]) -> bool | None:
+    """From (tokens, sizes), or None if unclear. Real levels differ far less along one axis than between two."""
+    anchors = [from_tokens(*chain)[1] for chain in chains]
+    within, between = (np.abs(np.concatenate([own[3:] - own[3 - gap : -gap] for own in anchors])) for gap in (3, 1))
+    low, high = (bound * between.sum() for bound in _UNCLEAR)
+    return None if len(within) < _ENOUGH_RESIDUES or low <= within.sum() <= high else bool(within.sum() < low)

@@ -1,7 +1,6 @@
 """The last step of decoding: ideal bonds and no clashes, by moving pairs of atoms as little as will do."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from foldlab.base.kernels import kernel
 from foldlab.structure.residues import CA, C, N, O
@@ -26,7 +25,8 @@ _DISTANCES = np.array(
 )
 _RADII = np.array([1.42, 1.8, 1.6, 1.33])
 """In Å, of N, CA, C and O. Real atoms that are two or more residues apart seldom come nearer than their sum."""
-ROUNDS, SWEEPS, _MARGIN, _NEIGHBOURS = 3, 12, 0.4, 16
+ROUNDS, SWEEPS, _MARGIN, _MOST_LOOKED_AT = 3, 12, 0.4, 12
+_REACH = 2 * _RADII.max() + _MARGIN
 
 
 def relax(atoms: np.ndarray, segment_lengths: list[int]) -> np.ndarray:
@@ -38,10 +38,7 @@ def relax(atoms: np.ndarray, segment_lengths: list[int]) -> np.ndarray:
     places, radii = (residues + 2 * segments).repeat(ATOMS), np.tile(_RADII, len(atoms))
     near, moved = np.zeros((0, 2), np.int64), np.arange(len(points))
     for _ in range(ROUNDS):
-        # A fixed number for each atom, so that tokens which pile all atoms up still take linear time.
-        found = KDTree(points).query(points[moved], _NEIGHBOURS, distance_upper_bound=2 * _RADII.max() + _MARGIN)[1]
-        pairs = np.stack([moved.repeat(_NEIGHBOURS), found.ravel()], 1)[found.ravel() < len(points)]
-        near, before = np.concatenate([near, pairs[np.abs(np.diff(places[pairs])[:, 0]) > 1]]), points.copy()
+        near, before = np.concatenate([near, _near_pairs(points, places, moved)]), points.copy()
         limits = np.stack([radii[near].sum(1), np.full(len(near), 1e9)], 1)
         _project(points, np.concatenate([near, bonded]), np.concatenate([limits, bonded_limits]), SWEEPS)
         if not len(moved := np.flatnonzero(np.linalg.norm(points - before, axis=1) > _MARGIN)):
@@ -57,6 +54,32 @@ def _bonded_pairs(atoms: np.ndarray, is_bonded: np.ndarray) -> tuple[np.ndarray,
     pairs = _DISTANCES[:, :2].astype(np.int64) + ATOMS * np.arange(len(atoms))[:, None, None]
     present = is_bonded[:, None] | (_DISTANCES[:, 1] < ATOMS)
     return pairs[present], (ideal[..., None] + _DISTANCES[:, 4:] * [-1, 1])[present]
+
+
+@kernel
+def _near_pairs(points: np.ndarray, places: np.ndarray, asking: np.ndarray) -> np.ndarray:
+    """(pairs, 2) each asking atom with those in reach that are not its neighbours in the chain, by a hashed grid."""
+    cells, slots = np.floor(points / _REACH).astype(np.int64), 8 * len(points) + 1
+    first, following = np.full(slots, -1), np.empty(len(points), np.int64)
+    for i in range(len(points)):
+        slot = (cells[i, 0] * 73856093 + cells[i, 1] * 19349663 + cells[i, 2] * 83492791) % slots
+        first[slot], following[i] = i, first[slot]
+    pairs = []
+    for i in asking:
+        for around in range(27):
+            x, y, z = cells[i, 0] + around % 3 - 1, cells[i, 1] + around // 3 % 3 - 1, cells[i, 2] + around // 9 - 1
+            j = first[(x * 73856093 + y * 19349663 + z * 83492791) % slots]
+            # A fixed number in each cell, so that tokens which pile all atoms up still take linear time.
+            for _ in range(_MOST_LOOKED_AT):
+                if j < 0:
+                    break
+                u, v, w = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+                is_repeated = j < i and len(asking) == len(points)
+                if abs(places[j] - places[i]) > 1 and not is_repeated and u * u + v * v + w * w < _REACH**2:
+                    pairs.append(i)
+                    pairs.append(j)
+                j = following[j]
+    return np.array(pairs).reshape(-1, 2)
 
 
 @kernel

@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from foldlab.base.kernels import kernel
 from foldlab.structure.superposition import best_rotations
 from foldlab.tokenizers.foldtoken.anchored.anchors import SMALLEST_SCALE, anchor_axes, on_grid
 from foldlab.tokenizers.foldtoken.anchored.tridiagonal import assemble, solve_chain, to_frames, to_pairs
 
 UNKNOWN_STEP = 1
 """The root of the step tree, which stands for any step."""
-OUTLIER_SIGMAS, OUTLIER_ROUNDS, NEWTON_ROUNDS, SCALE_ROUNDS = 3.7, 4, 4, 4
+OUTLIER_SIGMAS, OUTLIER_ROUNDS, NEWTON_ROUNDS, SCALE_ROUNDS = 3.7, 4, 3, 5
 ROBUST = 10.0
 """The squared error, in variances, beyond which a term loses weight."""
 _RIDGE, _TURN_DAMPING, _SHIFT_DAMPING, _LOOSE = 0.004, 1.0, 0.15, 0.005
@@ -220,15 +221,7 @@ def _equations(
     relative = frames[own + 1]
     relative[:, :, 3] -= frames[own, :, 3]
     relative = back @ relative
-    # The thirteenth row is what the step falls short by, so one product gives the blocks, the sums and the error.
-    jacobians = np.zeros((len(own), 13, 3, 4))
-    jacobians[:, :3] = -(_GENERATORS.reshape(9, 3) @ relative).reshape(-1, 3, 3, 4)
-    jacobians[:, 6:9, :, :3] = np.tensordot(relative[..., :3], _GENERATORS, (2, 1)).swapaxes(1, 2)
-    jacobians[:, 3:6, :, 3], jacobians[:, 9:12, :, 3] = -back.mT, back.mT
-    jacobians[:, 12] = statistics.means[steps] - relative
-    rows = jacobians.reshape(-1, 13, 12)
-    by_step = rows @ statistics.precisions[steps]
-    by_step /= np.sqrt(1 + (by_step[:, 12] * rows[:, 12]).sum(1) / ROBUST)[:, None, None]
+
     mixtures, directions, misses = evidence.mixtures, np.eye(3)[axes], values - evidence.coordinates(frames)
     turns = np.cross(mixtures[:, :3], frames[own, axes, :3])
     anchors = np.hstack(
@@ -236,12 +229,56 @@ def _equations(
     )
     weights = trusted / (variances + misses**2 / ROBUST)
     by_anchor = anchors[:, :12] * weights[:, None]
-    products = by_step[:, :12] @ np.ascontiguousarray(rows.mT) + by_anchor[..., None] * anchors[:, None]
+    by_step, products = _products(
+        relative, back.copy(), steps, statistics.means, statistics.precisions, anchors, weights
+    )
     diagonal, upper = assemble(products[..., :12], own, len(frames))
     diagonal += np.diag([_TURN_DAMPING] * 3 + [damping] * 3)
-    return _Equations(
-        diagonal, upper, to_frames(products[..., 12], own, len(frames)), by_step[:, :12], by_anchor, weights
-    )
+    return _Equations(diagonal, upper, to_frames(products[..., 12], own, len(frames)), by_step, by_anchor, weights)
+
+
+@kernel
+def _products(
+    relative: np.ndarray,
+    back: np.ndarray,
+    steps: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each residue, JᵀP of its step, and (12, 13) JᵀPJ of step and anchor, with the sums as a last column."""
+    by_step, products = np.empty((len(steps), 12, 12)), np.empty((len(steps), 12, 13))
+    # The thirteenth row is what the step falls short by.
+    rows, weighted = np.zeros((13, 12)), np.empty((13, 12))
+    for i, step in enumerate(steps):
+        for a in range(3):
+            b, c = (a + 1) % 3, (a + 2) % 3
+            for k in range(4):
+                rows[a, 4 * b + k], rows[a, 4 * c + k] = relative[i, c, k], -relative[i, b, k]
+                rows[12, 4 * a + k] = means[step, a, k] - relative[i, a, k]
+            for k in range(3):
+                rows[6 + a, 4 * k + b], rows[6 + a, 4 * k + c] = relative[i, k, c], -relative[i, k, b]
+                rows[3 + a, 4 * k + 3], rows[9 + a, 4 * k + 3] = -back[i, k, a], back[i, k, a]
+        precision, square = precisions[step], 0.0
+        for row in range(13):
+            for column in range(12):
+                total = 0.0
+                for k in range(12):
+                    total += rows[row, k] * precision[column, k]
+                weighted[row, column] = total
+        for k in range(12):
+            square += weighted[12, k] * rows[12, k]
+        trust = 1 / np.sqrt(1 + square / ROBUST)
+        for row in range(12):
+            for column in range(13):
+                total = 0.0
+                for k in range(12):
+                    total += weighted[row, k] * rows[column, k]
+                products[i, row, column] = trust * total + weights[i] * anchors[i, row] * anchors[i, column]
+            for k in range(12):
+                by_step[i, row, k] = trust * weighted[row, k]
+    return by_step, products
 
 
 def _moved(frames: np.ndarray, moves: np.ndarray) -> np.ndarray:

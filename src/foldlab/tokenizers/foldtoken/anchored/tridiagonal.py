@@ -32,41 +32,45 @@ def solve_chain(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Solve a positive definite system. With `invert`, also give its inverse's blocks on and above the diagonal."""
     inverses, gains, above = diagonal.copy(), np.zeros_like(upper), np.zeros_like(upper)
-    found, rest = np.zeros_like(sums), sums.copy()
+    found, rest, lower = np.zeros_like(sums), sums.copy(), upper.transpose(0, 2, 1).copy()
     for i in range(len(sums)):
         if i:
-            _add_product(inverses[i], -1.0, upper[i - 1].T, gains[i - 1])
-            _add_product(rest[i], -1.0, upper[i - 1].T, found[i - 1])
-        _invert(inverses[i])
-        _add_product(gains[i], 1.0, inverses[i], upper[i])
-        _add_product(found[i], 1.0, inverses[i], rest[i])
+            _add_product(inverses, i, -1.0, lower, i - 1, gains, i - 1)
+            _add_product(rest, i, -1.0, lower, i - 1, found, i - 1)
+        _invert(inverses, i)
+        _add_product(gains, i, 1.0, inverses, i, upper, i)
+        _add_product(found, i, 1.0, inverses, i, rest, i)
+    turned = gains.transpose(0, 2, 1).copy()
     for i in range(len(sums) - 2, -1, -1):
-        _add_product(found[i], -1.0, gains[i], found[i + 1])
+        _add_product(found, i, -1.0, gains, i, found, i + 1)
         if invert:
-            _add_product(above[i], -1.0, gains[i], inverses[i + 1])
-            _add_product(inverses[i], -1.0, above[i], gains[i].T)
+            _add_product(above, i, -1.0, gains, i, inverses, i + 1)
+            _add_product(inverses, i, -1.0, above, i, turned, i)
     return found, inverses, above
 
 
 @kernel
-def _add_product(out: np.ndarray, factor: float, left: np.ndarray, right: np.ndarray) -> None:
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
+def _add_product(out: np.ndarray, i: int, factor: float, left: np.ndarray, j: int, right: np.ndarray, k: int) -> None:
+    """`out[i] += factor * left[j] @ right[k]`. Views of such small blocks would cost more than the product."""
+    a, b, c = np.uint64(i), np.uint64(j), np.uint64(k)
+    for row in range(out.shape[1]):
+        for column in range(out.shape[2]):
             total = 0.0
-            for at in range(left.shape[1]):
-                total += left[row, at] * right[at, column]
-            out[row, column] += factor * total
+            for at in range(left.shape[2]):
+                total += left[b, row, at] * right[c, at, column]
+            out[a, row, column] += factor * total
 
 
 @kernel
-def _invert(matrix: np.ndarray) -> None:
+def _invert(blocks: np.ndarray, i: int) -> None:
     """In place, by Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix."""
-    for pivot in range(len(matrix)):
-        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
-        for column in range(len(matrix)):
-            matrix[pivot, column] *= scale
-        for row in range(len(matrix)):
+    at, size = np.uint64(i), blocks.shape[1]
+    for pivot in range(size):
+        scale, blocks[at, pivot, pivot] = 1 / blocks[at, pivot, pivot], 1.0
+        for column in range(size):
+            blocks[at, pivot, column] *= scale
+        for row in range(size):
             if row != pivot:
-                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
-                for column in range(len(matrix)):
-                    matrix[row, column] -= factor * matrix[pivot, column]
+                factor, blocks[at, row, pivot] = blocks[at, row, pivot], 0.0
+                for column in range(size):
+                    blocks[at, row, column] -= factor * blocks[at, pivot, column]

@@ -24,6 +24,8 @@ ERROR_MARGIN = 0.5
 
 
 class ComposedTokenizer(TableTokenizer[ComposedNetwork]):
+    searches = True
+
     @inference()
     def encode(self, backbone: Backbone, codes: int | np.ndarray, search: bool = True) -> TokenRecord:
         sizes, (inputs, embeddings, _) = residue_sizes(codes, len(backbone), self.sizes), self._encoded(backbone)

@@ -1,4 +1,4 @@
-# Anchored tokens, with a network that trains on a laptop.
+# Anchored tokens, and the recipe of the shipped weights.
 model:
   start: anchors
   rounds: [chain, contacts, contacts, chain]
@@ -13,7 +13,7 @@ model:
   neighbours: 20
   encoder_layers: 3
 training:
-  epochs: 16
+  epochs: 10
   batch_size: 16
   micro_batch_size: 8
   min_crop: 96
