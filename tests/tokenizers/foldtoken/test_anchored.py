@@ -79,9 +79,12 @@ def test_atoms_that_coincide_still_give_tokens(anchored):
 @pytest.mark.parametrize("extension", ["jsonl", "parquet"])
 def test_a_file_keeps_scales_and_regions(anchored, folder, dimer, tmp_path, extension):
     source, tokens, own = tmp_path / "dimer.cif", tmp_path / f"tokens.{extension}", ("--tokenizer", folder)
+    first = dimer.layout.chain_lengths[0]
+    # Apart, since the fixture's chains overlap, and decoding would push their atoms off the truth.
+    dimer = replace(dimer, atoms=dimer.atoms + (np.arange(len(dimer)) >= first)[:, None, None] * [25, 0, 0])
     write_structure(dimer.to_structure(), source)
     assert foldlab("tokens", "encode", source, *own, "--codes", 32, "--region", "B:=4096", "--out", tokens).status == 0
-    (record,), first = read_records(tokens, anchored), dimer.layout.chain_lengths[0]
+    (record,) = read_records(tokens, anchored)
     np.testing.assert_array_equal(record.scales, anchored.encode(dimer, 32).scales)
     decoded = anchored.decode(record)
     coarse, fine = (
