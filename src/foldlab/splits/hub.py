@@ -10,6 +10,7 @@ from foldlab.base.files import StrPath, StrPaths, as_paths, files_signature, rea
 from foldlab.base.output.folder import claim_folder
 from foldlab.base.progress import log
 from foldlab.data.manifests import manifest_hash, read_manifest
+from foldlab.splits.hub_timeouts import cap_hub_timeouts
 from foldlab.splits.importing import find_splits, write_benchmark
 from foldlab.splits.stored import BENCHMARK, DOWNLOAD, OFFICIAL_FINGERPRINT, PUBLIC_SPLITS, BenchmarkLock, manifest_path
 
@@ -30,6 +31,8 @@ def pull_nanofold(
 ) -> BenchmarkLock:
     """Download a Parquet data set, check its manifests against the published hashes, and import it as a benchmark."""
     out, hub = Path(out), HfApi(endpoint=mirror)
+
+    cap_hub_timeouts()
 
     def fetch(commit: str | None, *patterns: str) -> str:
         try:

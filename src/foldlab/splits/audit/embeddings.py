@@ -12,6 +12,7 @@ from foldlab.base.files import write_bytes
 from foldlab.base.files.arrays import read_npz, to_npz
 from foldlab.base.progress import log, progress
 from foldlab.base.workers import chunks
+from foldlab.splits.hub_timeouts import cap_hub_timeouts
 
 PAPER_MODEL = "facebook/esm2_t33_650M_UR50D"
 SEQUENCES_PER_FILE, TOKENS_PER_BATCH = 128, 2048
@@ -82,6 +83,7 @@ def _load_model(model: str) -> Callable[[Sequence[str]], np.ndarray]:
         import transformers
     except ImportError as error:
         raise ModelUnavailable(str(missing_extra("Embedding coverage", "embeddings"))) from error
+    cap_hub_timeouts()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = "cuda" if torch.cuda.is_available() else "cpu"
